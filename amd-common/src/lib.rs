@@ -1,0 +1,1 @@
+//! Device traits, ISA table, code objects, signals and hostcall services.

@@ -1,0 +1,1 @@
+//! The PAL-style backend: command buffers, queues and fences over translated code.

@@ -1,0 +1,1 @@
+//! Benchmarks of anyhip beside its peers.

@@ -1,0 +1,1 @@
+//! Run HIP programs built for AMD GPUs on any machine.

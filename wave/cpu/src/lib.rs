@@ -1,0 +1,1 @@
+//! Runs AMD GPU kernels on the CPU: a vectorised interpreter and an LLVM JIT.

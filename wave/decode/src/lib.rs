@@ -1,0 +1,1 @@
+//! A table-driven decoder of AMD GPU machine code.

@@ -1,0 +1,1 @@
+//! An SSA IR of wave-level values, with its passes.

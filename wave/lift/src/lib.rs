@@ -1,0 +1,1 @@
+//! Lifts AMD GPU machine code to the wave IR.
