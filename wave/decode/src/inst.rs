@@ -1,0 +1,368 @@
+//! A decoded instruction, in a form that does not depend on how it was encoded.
+
+use crate::{Opcode, Operand};
+
+/// An instruction set. Processors with the same encodings share one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Isa {
+    Gfx900,
+    Gfx906,
+    Gfx908,
+    Gfx90a,
+    Gfx1010,
+    Gfx1030,
+}
+
+impl Isa {
+    /// Every instruction set, oldest first.
+    pub const ALL: [Self; 6] =
+        [Self::Gfx900, Self::Gfx906, Self::Gfx908, Self::Gfx90a, Self::Gfx1010, Self::Gfx1030];
+
+    /// LLVM's name for the processor that defines this instruction set.
+    pub fn name(self) -> &'static str {
+        ["gfx900", "gfx906", "gfx908", "gfx90a", "gfx1010", "gfx1030"][self as usize]
+    }
+
+    /// The instruction set that [`Isa::name`] calls `name`.
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|isa| isa.name() == name)
+    }
+
+    /// The family, which fixes where the fields of each encoding lie.
+    pub fn generation(self) -> Generation {
+        match self {
+            Self::Gfx900 | Self::Gfx906 | Self::Gfx908 | Self::Gfx90a => Generation::Gfx9,
+            Self::Gfx1010 | Self::Gfx1030 => Generation::Gfx10,
+        }
+    }
+}
+
+/// A family of instruction sets with the same field layouts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[allow(missing_docs)]
+pub enum Generation {
+    Gfx9,
+    Gfx10,
+}
+
+/// How many lanes a wave has, and so how wide a lane mask is. On gfx9 it is always 64.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum WaveSize {
+    Wave32,
+    Wave64,
+}
+
+/// One instruction. `Display` gives the text that `llvm-objdump` gives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Inst {
+    /// What it does.
+    pub opcode: Opcode,
+    /// Its length in bytes, with any literal.
+    pub size: u8,
+    /// Its operands and modifiers.
+    pub body: Body,
+}
+
+/// The operands of an instruction, by the unit that runs it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Body {
+    /// Every SOP and VOP encoding.
+    Alu(Alu),
+    /// SMEM.
+    Smem(Smem),
+    /// DS.
+    Ds(Ds),
+    /// FLAT, GLOBAL and SCRATCH.
+    Flat(Flat),
+    /// MUBUF and MTBUF.
+    Buffer(Buffer),
+    /// Images, exports and interpolation, which are known by name and length alone.
+    Opaque,
+}
+
+/// A scalar or vector ALU instruction, or one that controls the program.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Alu {
+    /// The result. For a vector compare it is the mask (`None` for gfx10's `v_cmpx`). Instructions that
+    /// accumulate (`v_fmac`, `v_dot2c`, `s_addk`) also read it.
+    pub dst: Option<Operand>,
+    /// The carry out, or the flag of `v_div_scale`.
+    pub sdst: Option<Operand>,
+    /// The sources in assembly order, including a `vcc` or constant that the encoding implies.
+    pub sources: Sources,
+    /// The immediate of SOPP and SOPK, which is not among the sources. A branch goes to
+    /// `address + 4 + 4 * simm16`.
+    pub simm16: i16,
+    /// Saturate the result.
+    pub clamp: bool,
+    /// Scale the result.
+    pub omod: Omod,
+    /// Bit `i` picks the high half of source `i`: for the low result if the operation is packed.
+    /// If it is not, bit 3 sends the result to the high half of `dst`.
+    pub op_sel: u8,
+    /// Packed: bit `i` picks the high half of source `i` for the high result.
+    /// `v_fma_mix` and `v_mad_mix`: bit `i` says that source `i` is a half.
+    pub op_sel_hi: u8,
+    /// Packed: bit `i` negates source `i` for the low result. The mix instructions use [`Source::neg`].
+    pub neg_lo: u8,
+    /// Packed: bit `i` negates source `i` for the high result. The mix instructions use [`Source::abs`].
+    pub neg_hi: u8,
+    /// The part of `dst` that takes the result.
+    pub dst_sel: Select,
+    /// What happens to the rest of `dst`.
+    pub dst_unused: DstUnused,
+    /// Source 0 comes from other lanes.
+    pub dpp: Option<Dpp>,
+    /// The broadcast controls of a matrix instruction; zero elsewhere.
+    pub mfma: Mfma,
+}
+
+/// Up to three sources. Dereferences to a slice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sources {
+    items: [Source; 3],
+    len: u8,
+}
+
+impl Sources {
+    pub(crate) fn push(&mut self, source: Source) {
+        self.items[usize::from(self.len)] = source;
+        self.len += 1;
+    }
+}
+
+impl Default for Sources {
+    fn default() -> Self {
+        Self { items: [Operand::Int(0).into(); 3], len: 0 }
+    }
+}
+
+impl std::ops::Deref for Sources {
+    type Target = [Source];
+
+    fn deref(&self) -> &[Source] {
+        &self.items[..usize::from(self.len)]
+    }
+}
+
+/// An operand and its input modifiers, which apply in the order `select`, `abs`, `neg`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Source {
+    /// Where the value comes from.
+    pub operand: Operand,
+    /// The part of it to use, moved down to bit 0.
+    pub select: Select,
+    /// Extend that part with its sign, not with zeros.
+    pub sext: bool,
+    /// Clear the floating-point sign.
+    pub abs: bool,
+    /// Flip the floating-point sign.
+    pub neg: bool,
+}
+
+impl From<Operand> for Source {
+    fn from(operand: Operand) -> Self {
+        Self { operand, select: Select::Dword, sext: false, abs: false, neg: false }
+    }
+}
+
+/// A part of a register (SDWA).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Select {
+    Byte0,
+    Byte1,
+    Byte2,
+    Byte3,
+    Word0,
+    Word1,
+    #[default]
+    Dword,
+}
+
+/// What fills the bits of the destination outside [`Alu::dst_sel`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum DstUnused {
+    /// Zeros.
+    #[default]
+    Pad,
+    /// The sign above, zeros below.
+    Sext,
+    /// The old contents.
+    Preserve,
+}
+
+/// A factor on a floating-point result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Omod {
+    #[default]
+    None,
+    Mul2,
+    Mul4,
+    Div2,
+}
+
+/// The lane shuffle of a DPP16 or DPP8 instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Dpp {
+    /// Which lane each lane reads.
+    pub control: DppControl,
+    /// Bit `i` lets row `i` (16 lanes) write. All ones for DPP8.
+    pub row_mask: u8,
+    /// Bit `i` lets lanes `4i..4i + 4` of each row write. All ones for DPP8.
+    pub bank_mask: u8,
+    /// A lane with no valid source reads zero, where otherwise it would not write. False for DPP8.
+    pub bound_ctrl: bool,
+    /// Inactive lanes are valid sources (gfx10).
+    pub fetch_inactive: bool,
+}
+
+/// Which lane each lane reads. A row is 16 lanes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum DppControl {
+    /// Lane `i` of each four reads lane `[i]` of them.
+    QuadPerm([u8; 4]),
+    /// Lane `i` reads lane `i + n` of its row.
+    RowShl(u8),
+    /// Lane `i` reads lane `i - n` of its row.
+    RowShr(u8),
+    /// Lane `i` reads lane `(i - n) mod 16` of its row.
+    RowRor(u8),
+    /// Lane `i` reads lane `i + 1`.
+    WaveShl,
+    /// Lane `i` reads lane `(i + 1) mod 64`.
+    WaveRol,
+    /// Lane `i` reads lane `i - 1`.
+    WaveShr,
+    /// Lane `i` reads lane `(i - 1) mod 64`.
+    WaveRor,
+    /// Reverses each row.
+    RowMirror,
+    /// Reverses each eight lanes.
+    RowHalfMirror,
+    /// Each row reads the last lane of the row before.
+    RowBcast15,
+    /// Rows 2 and 3 read lane 31.
+    RowBcast31,
+    /// Each lane reads lane `n` of its row: `row_share` on gfx10, `row_newbcast` on gfx90a.
+    RowShare(u8),
+    /// Lane `i` reads lane `i ^ n` of its row.
+    RowXmask(u8),
+    /// DPP8: lane `i` of each eight reads lane `[i]` of them.
+    Dpp8([u8; 8]),
+}
+
+/// The broadcast controls of a matrix instruction.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Mfma {
+    /// One block of A is broadcast to `2^cbsz` blocks.
+    pub cbsz: u8,
+    /// Which block of A that is.
+    pub abid: u8,
+    /// The lane pattern applied to B.
+    pub blgp: u8,
+}
+
+/// A scalar memory instruction. The address is `base + soffset + offset`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Smem {
+    /// The registers loaded, stored or (for an atomic) both.
+    pub data: Option<Operand>,
+    /// A 64-bit address, or a 128-bit buffer resource.
+    pub base: Option<Operand>,
+    /// A register that holds a byte offset. Never `null`.
+    pub soffset: Option<Operand>,
+    /// A byte offset.
+    pub offset: i32,
+    /// Globally coherent; an atomic returns the old value.
+    pub glc: bool,
+    /// Device-level coherent (gfx10).
+    pub dlc: bool,
+}
+
+/// An LDS or GDS instruction.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Ds {
+    /// The registers loaded or returned.
+    pub vdst: Option<Operand>,
+    /// The byte address.
+    pub address: Option<Operand>,
+    /// The first value.
+    pub data0: Option<Operand>,
+    /// The second value.
+    pub data1: Option<Operand>,
+    /// A byte offset, or the pattern of `ds_swizzle`. Instructions with two addresses split it into
+    /// [`Ds::offset0`] and [`Ds::offset1`].
+    pub offset: u16,
+    /// Use the global data share.
+    pub gds: bool,
+}
+
+impl Ds {
+    /// The first offset of a two-address instruction, in elements.
+    pub fn offset0(&self) -> u8 {
+        self.offset.to_le_bytes()[0]
+    }
+
+    /// The second offset of a two-address instruction, in elements.
+    pub fn offset1(&self) -> u8 {
+        self.offset.to_le_bytes()[1]
+    }
+}
+
+/// A flat, global or scratch instruction. The address is `saddr + address + offset`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Flat {
+    /// The registers loaded, or returned by an atomic that has `glc`.
+    pub vdst: Option<Operand>,
+    /// The registers stored, or the operand of an atomic.
+    pub data: Option<Operand>,
+    /// Per lane: a 64-bit address, or an unsigned 32-bit offset if there is `saddr` or this is scratch.
+    pub address: Option<Operand>,
+    /// The scalar base, `None` if it is `off`.
+    pub saddr: Option<Operand>,
+    /// A byte offset.
+    pub offset: i32,
+    /// Globally coherent; an atomic returns the old value.
+    pub glc: bool,
+    /// System-level coherent.
+    pub slc: bool,
+    /// Device-level coherent (gfx10).
+    pub dlc: bool,
+    /// Load into LDS; there is no `vdst`.
+    pub lds: bool,
+}
+
+/// A buffer instruction, typed or not.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Buffer {
+    /// The registers loaded, stored or (for an atomic with `glc`) both.
+    pub data: Option<Operand>,
+    /// The index if `idxen`, then the byte offset if `offen`.
+    pub address: Option<Operand>,
+    /// The 128-bit buffer resource. Only cache operations lack it.
+    pub resource: Option<Operand>,
+    /// A byte offset, in a register or an inline constant. Only cache operations lack it.
+    pub soffset: Option<Operand>,
+    /// A byte offset.
+    pub offset: i32,
+    /// The raw 7-bit format of a typed instruction.
+    pub format: Option<u8>,
+    /// `address` holds a byte offset.
+    pub offen: bool,
+    /// `address` holds an index.
+    pub idxen: bool,
+    /// Globally coherent; an atomic returns the old value.
+    pub glc: bool,
+    /// System-level coherent.
+    pub slc: bool,
+    /// Device-level coherent (gfx10).
+    pub dlc: bool,
+    /// Load into LDS; there is no `data`.
+    pub lds: bool,
+    /// The last register of `data` takes a fault status.
+    pub tfe: bool,
+}

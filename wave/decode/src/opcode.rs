@@ -1,0 +1,38 @@
+//! Operations by name, shared by every encoding and ISA.
+
+use crate::tables::NAMES;
+
+/// An operation. The same mnemonic is the same `Opcode` in every encoding and ISA.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Opcode(pub(crate) u16);
+
+impl Opcode {
+    /// How many opcodes there are.
+    pub const COUNT: usize = NAMES.len();
+
+    /// Every opcode, in the order of [`Opcode::index`].
+    pub fn all() -> impl ExactSizeIterator<Item = Self> {
+        (0..Self::COUNT as u16).map(Self)
+    }
+
+    /// The opcode that [`Opcode::name`] calls `name`.
+    pub fn from_name(name: &str) -> Option<Self> {
+        NAMES.binary_search(&name).ok().map(|index| Self(index as u16))
+    }
+
+    /// A dense index below [`Opcode::COUNT`]. It changes when the tables grow, so do not store it.
+    pub fn index(self) -> usize {
+        self.0.into()
+    }
+
+    /// LLVM's mnemonic, without `_e32`, `_e64`, `_sdwa` or `_dpp`.
+    pub fn name(self) -> &'static str {
+        NAMES[self.index()]
+    }
+}
+
+impl std::fmt::Debug for Opcode {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name())
+    }
+}
