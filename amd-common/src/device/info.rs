@@ -1,0 +1,49 @@
+//! What a device says about itself.
+
+use crate::isa::TargetId;
+
+/// A device's fixed properties and limits.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DeviceInfo {
+    /// What the device really is, for people.
+    pub name: String,
+    /// The AMD target that the device reports to programs.
+    pub target: TargetId,
+    /// Lanes in a wave, unless a kernel was built otherwise.
+    pub wave_size: u32,
+    /// Units that run workgroups in parallel.
+    pub compute_units: u32,
+    /// Work-items that one compute unit can keep in progress together.
+    pub max_workitems_per_compute_unit: u32,
+    /// Work-items in a workgroup, in all and along each axis.
+    pub max_workgroup_size: u32,
+    /// LDS bytes per workgroup, fixed and dynamic together.
+    pub max_lds_bytes: u32,
+    /// Private bytes per work-item.
+    pub max_private_bytes: u32,
+    /// 32-bit vector registers that a workgroup can use.
+    pub registers_per_workgroup: u32,
+    /// Bytes of device memory.
+    pub total_memory: u64,
+    /// Bytes of level 2 cache, or 0 if unknown.
+    pub l2_cache_bytes: u32,
+    /// The compute units' clock in kHz, or 0 if unknown.
+    pub clock_khz: u32,
+    /// The rate, in kHz, of the real-time counter that kernels read.
+    pub wall_clock_khz: u32,
+    /// Whether device memory is the host's memory.
+    pub integrated: bool,
+    /// Whether kernels' atomics on host memory are atomic against the host's own.
+    pub host_native_atomics: bool,
+    /// Whether all workgroups of a launch can wait for each other.
+    pub cooperative_launch: bool,
+}
+
+/// Device memory at one moment, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MemoryUsage {
+    /// What can still be allocated.
+    pub free: u64,
+    /// What there is.
+    pub total: u64,
+}
