@@ -1,5 +1,7 @@
 //! Device traits, ISA table, code objects, signals and hostcall services.
 
+pub mod code_object;
 pub mod descriptor;
+pub mod device;
 pub mod isa;
 pub mod kernel;

@@ -1,0 +1,239 @@
+//! An ELF code object: its target, kernels and variables.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use bytes::Bytes;
+use object::LittleEndian as LE;
+use object::elf::{self, FileHeader64, SectionHeader64};
+use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym};
+
+use super::error::at_most;
+use super::image::Image;
+use super::loader::Layout;
+use super::metadata::{self, bad_kernel};
+use super::names::NameIndex;
+use super::{CodeError, Entry, MAX_CODE_OBJECT_BYTES};
+use crate::descriptor::KernelDescriptor;
+use crate::isa::{Feature, Processor, TargetId};
+use crate::kernel::KernelMetadata;
+
+pub(super) type Header = FileHeader64<LE>;
+
+const ELFOSABI_AMDGPU_HSA: u8 = 64;
+const NT_AMDGPU_METADATA: u32 = 32;
+
+/// A code object of version 3 to 6. Offsets into its *image* count from where it is loaded.
+#[derive(Debug)]
+pub struct CodeObject {
+    bytes: Bytes,
+    version: u8,
+    target: TargetId,
+    pub(super) layout: Layout,
+    notes: Vec<Bytes>,
+    kernels: OnceLock<Result<NameIndex<Bytes>, CodeError>>,
+    /// Variables and kernel descriptors.
+    objects: OnceLock<Result<NameIndex<Range<u64>>, CodeError>>,
+}
+
+impl CodeObject {
+    /// Checks a code object's headers. Its metadata and symbols are read when first needed.
+    pub fn parse(bytes: impl Into<Bytes>) -> Result<Self, CodeError> {
+        let bytes = bytes.into();
+        let Entry { label, target, .. } = describe(&Image::Sized(bytes.clone()))?;
+        let target = target.ok_or_else(|| CodeError::unsupported(label))?;
+        let header = Header::parse(&*bytes)?;
+        let version = match header.e_ident.abi_version {
+            abi @ 1..=4 => abi + 2,
+            abi => {
+                let version = u32::from(abi) + 2;
+                return Err(CodeError::unsupported(format!("code object version {version}")));
+            }
+        };
+        if header.e_type(LE) != elf::ET_DYN {
+            return Err(CodeError::unsupported("an ELF object that has not been linked"));
+        }
+        let layout = Layout::new(header.program_headers(LE, &*bytes)?, &bytes)?;
+        let notes = metadata_notes(&bytes)?;
+        let (kernels, objects) = Default::default();
+        Ok(Self { bytes, version, target, layout, notes, kernels, objects })
+    }
+
+    /// A copy that no longer depends on the memory or the file that this one was read from.
+    pub fn detach(&self) -> Result<Self, CodeError> {
+        let mut copy = Vec::new();
+        copy.try_reserve_exact(self.bytes.len())
+            .map_err(|error| CodeError::Unreadable(error.to_string().into()))?;
+        copy.extend_from_slice(&self.bytes);
+        Self::parse(copy)
+    }
+
+    /// The ELF file.
+    pub fn bytes(&self) -> &Bytes {
+        &self.bytes
+    }
+
+    /// The code object version, 3 to 6.
+    pub fn version(&self) -> u8 {
+        self.version
+    }
+
+    /// What the code was built for.
+    pub fn target(&self) -> TargetId {
+        self.target
+    }
+
+    /// The kernel with this mangled name, if there is one.
+    pub fn kernel(&self, name: &str) -> Result<Option<KernelMetadata>, CodeError> {
+        let index =
+            self.kernels.get_or_init(|| metadata::list_kernels(&self.notes).map(NameIndex::new));
+        let entry = index.as_ref().map_err(Clone::clone)?.get(name);
+        entry.map(|entry| metadata::parse_kernel(entry)).transpose()
+    }
+
+    /// All kernels, in the order of the metadata.
+    pub fn kernels(&self) -> Result<Vec<KernelMetadata>, CodeError> {
+        let entries = metadata::list_kernels(&self.notes)?;
+        entries.iter().map(|(_, entry)| metadata::parse_kernel(entry)).collect()
+    }
+
+    /// Where in the image the variable with this mangled name lies, if there is one.
+    pub fn variable(&self, name: &str) -> Result<Option<Range<u64>>, CodeError> {
+        let index = self.objects.get_or_init(|| index_objects(&self.bytes));
+        match index.as_ref().map_err(Clone::clone)?.get(name) {
+            Some(range) if range.end > self.image_size() as u64 => Err(CodeError::corrupt(
+                format_args!("the symbol `{}` lies outside its segments", name.escape_debug()),
+            )),
+            range => Ok(range.cloned()),
+        }
+    }
+
+    /// A kernel's descriptor with its offset in the image. Its entry point is checked to be code.
+    pub fn descriptor(
+        &self,
+        kernel: &KernelMetadata,
+    ) -> Result<(usize, KernelDescriptor), CodeError> {
+        let missing = || bad_kernel(kernel, "has no descriptor");
+        let offset = self.variable(&kernel.symbol)?.ok_or_else(missing)?.start as usize;
+        let descriptor =
+            KernelDescriptor::parse(self.layout.stored_at(offset)).ok_or_else(missing)?;
+        let entry = offset.checked_add_signed(descriptor.entry_offset() as isize);
+        if !entry.is_some_and(|entry| entry % 4 == 0 && self.code_range().contains(&entry)) {
+            return Err(bad_kernel(kernel, "starts outside the executable code"));
+        }
+        Ok((offset, descriptor))
+    }
+}
+
+/// Describes a bare code object as a bundle would, finding its size from its own tables.
+pub(super) fn describe(image: &Image) -> Result<Entry, CodeError> {
+    let start = image.slice(0, size_of::<Header>() as u64, "the ELF header")?;
+    if !start.starts_with(&elf::ELFMAG) {
+        return Err(CodeError::corrupt("the code object is not an ELF file"));
+    }
+    let header = Header::parse(&*start)?;
+    if header.e_machine(LE) != elf::EM_AMDGPU {
+        return Err(CodeError::UnknownFormat);
+    }
+    if header.e_ident.os_abi != ELFOSABI_AMDGPU_HSA {
+        return Err(CodeError::unsupported("an ABI other than amdhsa"));
+    }
+
+    let table_size = u64::from(header.e_shnum(LE)) * size_of::<SectionHeader64<LE>>() as u64;
+    let table = image.slice(header.e_shoff(LE), table_size, "the ELF section table")?;
+    let sections: &[SectionHeader64<LE>] =
+        object::pod::slice_from_all_bytes(&table).unwrap_or_default();
+    // In an image with no length, this is how other data in place of the table shows.
+    if !sections.iter().any(|section| section.sh_type(LE) == elf::SHT_DYNSYM)
+        && header.e_type(LE) == elf::ET_DYN
+    {
+        return Err(CodeError::corrupt("its ELF section table is cut off or lists no symbols"));
+    }
+    let size = sections
+        .iter()
+        .filter_map(|section| section.file_range(LE))
+        .map(|(offset, size)| offset.saturating_add(size))
+        .fold(header.e_shoff(LE) + table_size, u64::max);
+    at_most(MAX_CODE_OBJECT_BYTES, size, "bytes in one code object")?;
+
+    let target = target_of(header);
+    let unknown = || format!("the unknown processor {:#04x}", header.e_flags(LE) & 0xff);
+    let label = target.map_or_else(unknown, |target| target.to_string());
+    Ok(Entry { label, target, size, offset: 0 })
+}
+
+fn target_of(header: &Header) -> Option<TargetId> {
+    let flags = header.e_flags(LE);
+    let processor = Processor::from_elf_code(flags as u8)?;
+    let feature = |supported: bool, v3_bit: u32, v4_low: u32| {
+        let state = match header.e_ident.abi_version {
+            ..=1 => 2 + (flags >> v3_bit & 1),
+            _ => flags >> v4_low & 3,
+        };
+        match state {
+            2 if supported => Feature::Off,
+            3 if supported => Feature::On,
+            _ => Feature::Any,
+        }
+    };
+    Some(TargetId {
+        processor,
+        xnack: feature(processor.supports_xnack, 8, 8),
+        sramecc: feature(processor.supports_sramecc, 9, 10),
+    })
+}
+
+pub(super) fn sections(file: &[u8]) -> Result<SectionTable<'_, Header>, CodeError> {
+    Ok(Header::parse(file)?.sections(LE, file)?)
+}
+
+fn metadata_notes(file: &Bytes) -> Result<Vec<Bytes>, CodeError> {
+    let mut found = Vec::new();
+    let mut unread = file.len() as u64;
+    for section in sections(file)?.iter() {
+        let Some(notes) = section.notes(LE, &**file)? else { continue };
+        unread = (unread.checked_sub(section.sh_size(LE)))
+            .ok_or_else(|| CodeError::corrupt("its note sections overlap"))?;
+        for note in notes {
+            let note = note?;
+            if note.name() == b"AMDGPU" && note.n_type(LE) == NT_AMDGPU_METADATA {
+                found.push(file.slice_ref(note.desc()));
+            }
+        }
+    }
+    if found.is_empty() {
+        return Err(CodeError::corrupt("the code object has no metadata note"));
+    }
+    Ok(found)
+}
+
+fn index_objects(file: &Bytes) -> Result<NameIndex<Range<u64>>, CodeError> {
+    let sections = sections(file)?;
+    let mut objects = Vec::new();
+    // `static` variables are only in the full table, which stripping removes.
+    for kind in [elf::SHT_DYNSYM, elf::SHT_SYMTAB] {
+        let table = sections.symbols(LE, &**file, kind)?;
+        let wanted = |symbol: &&elf::Sym64<LE>| {
+            symbol.st_type() == elf::STT_OBJECT
+                && !symbol.is_undefined(LE)
+                && (kind == elf::SHT_DYNSYM || symbol.is_local())
+        };
+        for symbol in table.iter().filter(wanted) {
+            let start = symbol.st_value(LE);
+            let name = file.slice_ref(table.symbol_name(LE, symbol)?);
+            objects.push((name, start..start.saturating_add(symbol.st_size(LE))));
+        }
+    }
+    Ok(NameIndex::new(objects))
+}
+
+pub(super) fn is_host_binary(file: &[u8]) -> bool {
+    Header::parse(file).is_ok_and(|header| header.e_machine(LE) != elf::EM_AMDGPU)
+}
+
+/// The contents of a host binary's section, if it has any.
+pub(super) fn host_section(file: &Bytes, name: &[u8]) -> Result<Option<Bytes>, CodeError> {
+    let section = sections(file)?.section_by_name(LE, name);
+    let data = section.map(|(_, section)| section.data(LE, &**file)).transpose()?;
+    Ok(data.filter(|data| !data.is_empty()).map(|data| file.slice_ref(data)))
+}
