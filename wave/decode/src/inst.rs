@@ -1,5 +1,6 @@
 //! A decoded instruction, in a form that does not depend on how it was encoded.
 
+use crate::shape::Form;
 use crate::{Opcode, Operand};
 
 /// An instruction set. Processors with the same encodings share one.
@@ -63,6 +64,7 @@ pub struct Inst {
     pub size: u8,
     /// Its operands and modifiers.
     pub body: Body,
+    pub(crate) form: Form,
 }
 
 /// The operands of an instruction, by the unit that runs it.
@@ -332,6 +334,8 @@ pub struct Flat {
     pub slc: bool,
     /// Device-level coherent (gfx10).
     pub dlc: bool,
+    /// System coherent (gfx90a).
+    pub scc: bool,
     /// Load into LDS; there is no `vdst`.
     pub lds: bool,
 }
@@ -361,6 +365,8 @@ pub struct Buffer {
     pub slc: bool,
     /// Device-level coherent (gfx10).
     pub dlc: bool,
+    /// System coherent (gfx90a).
+    pub scc: bool,
     /// Load into LDS; there is no `data`.
     pub lds: bool,
     /// The last register of `data` takes a fault status.

@@ -1,34 +1,78 @@
-//! A table-driven decoder of AMD GPU machine code.
+//! A table-driven decoder of AMD GPU machine code, and a disassembler that agrees with LLVM's.
+//!
+//! ```
+//! use wave_decode::{Body, Isa, WaveSize, decode};
+//!
+//! let inst = decode(Isa::Gfx1030, WaveSize::Wave32, &0x0200_0501_u32.to_le_bytes())?;
+//! assert_eq!(inst.opcode.name(), "v_cndmask_b32");
+//! assert_eq!(inst.to_string(), "v_cndmask_b32_e32 v0, v1, v2, vcc_lo");
+//! assert!(matches!(inst.body, Body::Alu(alu) if alu.sources.len() == 3));
+//! # Ok::<(), wave_decode::DecodeError>(())
+//! ```
+//!
+//! Decoding allocates nothing and takes three steps:
+//!
+//! 1. `encoding` tells from the first word which encoding and opcode number this is.
+//! 2. `tables` maps those to an [`Opcode`] and a *shape*: the operands in assembly order, their widths, and
+//!    which modifier bits the opcode lacks.
+//! 3. `alu` or `memory` reads the fields that the shape asks for into a [`Body`].
+//!
+//! `generator/generate.py` writes the tables by probing LLVM's disassembler. A new ISA needs its name there
+//! and in [`Isa`]. A new generation also needs its field positions, in `generator/layouts.py` and in the
+//! three modules above that read bits.
 #![forbid(unsafe_code)]
-#![allow(dead_code)]
 
+mod alu;
+mod encoding;
+mod error;
 mod inst;
+mod memory;
 mod opcode;
 mod operand;
-mod tables {
-    pub const NAMES: &[&str] = &[];
-}
+mod print;
+mod reader;
+mod shape;
+mod tables;
 
+pub use encoding::Encoding;
+pub use error::DecodeError;
 pub use inst::*;
 pub use opcode::Opcode;
 pub use operand::*;
 
-/// Why some bytes are not an instruction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum DecodeError {
-    /// The first word belongs to no encoding.
-    #[error("the word {0:#010x} belongs to no known encoding")]
-    UnknownEncoding(u32),
-}
+use reader::{Reader, word_at};
+use shape::{Form, Style};
 
 /// Decodes the instruction at the start of `bytes`.
-pub fn decode(_isa: Isa, _wave_size: WaveSize, _bytes: &[u8]) -> Result<Inst, DecodeError> {
-    Err(DecodeError::UnknownEncoding(0))
-}
-
-impl std::fmt::Display for Inst {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(self.opcode.name())
+pub fn decode(isa: Isa, wave_size: WaveSize, bytes: &[u8]) -> Result<Inst, DecodeError> {
+    let word = word_at(bytes, 0)?;
+    let encoding = Encoding::of(isa, word).ok_or(DecodeError::UnknownEncoding { isa, word })?;
+    let size = encoding.size(isa, word);
+    let mut bits = u64::from(word);
+    if size > 4 {
+        word_at(bytes, size - 4)?;
+        bits |= u64::from(word_at(bytes, 4)?) << 32;
     }
+
+    let number = encoding.opcode_number(isa, bits);
+    let unknown = DecodeError::UnknownOpcode { isa, encoding, number, word };
+    let (opcode, shape_index) = tables::find(isa, encoding, number).ok_or(unknown)?;
+    let mut form = Form { isa, encoding, shape_index, bits };
+    let shape = form.shape();
+    let stray = (bits ^ shape.fixed_bits) & shape.fixed_mask;
+    if stray != 0 {
+        return Err(DecodeError::BadField { opcode, field: "modifier bits", value: stray, word });
+    }
+    form.bits &= !shape.ignored;
+
+    let mut reader = Reader::new(opcode, form, wave_size, bytes, size);
+    let body = match encoding {
+        _ if shape.style == Style::Opaque => Body::Opaque,
+        Encoding::Smem => Body::Smem(memory::smem(&mut reader)?),
+        Encoding::Ds => Body::Ds(memory::ds(&mut reader)?),
+        Encoding::Flat | Encoding::Scratch | Encoding::Global => Body::Flat(memory::flat(&mut reader)?),
+        Encoding::Mubuf | Encoding::Mtbuf => Body::Buffer(memory::buffer(&mut reader)?),
+        _ => Body::Alu(alu::read(&mut reader)?),
+    };
+    Ok(Inst { opcode, size: reader.size(), body, form })
 }

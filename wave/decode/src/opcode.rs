@@ -1,6 +1,6 @@
 //! Operations by name, shared by every encoding and ISA.
 
-use crate::tables::NAMES;
+use crate::tables::OPCODES;
 
 /// An operation. The same mnemonic is the same `Opcode` in every encoding and ISA.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -8,7 +8,7 @@ pub struct Opcode(pub(crate) u16);
 
 impl Opcode {
     /// How many opcodes there are.
-    pub const COUNT: usize = NAMES.len();
+    pub const COUNT: usize = OPCODES.len();
 
     /// Every opcode, in the order of [`Opcode::index`].
     pub fn all() -> impl ExactSizeIterator<Item = Self> {
@@ -17,7 +17,7 @@ impl Opcode {
 
     /// The opcode that [`Opcode::name`] calls `name`.
     pub fn from_name(name: &str) -> Option<Self> {
-        NAMES.binary_search(&name).ok().map(|index| Self(index as u16))
+        OPCODES.binary_search_by_key(&name, |row| row.0).ok().map(|index| Self(index as u16))
     }
 
     /// A dense index below [`Opcode::COUNT`]. It changes when the tables grow, so do not store it.
@@ -27,7 +27,7 @@ impl Opcode {
 
     /// LLVM's mnemonic, without `_e32`, `_e64`, `_sdwa` or `_dpp`.
     pub fn name(self) -> &'static str {
-        NAMES[self.index()]
+        OPCODES[self.index()].0
     }
 }
 
