@@ -84,7 +84,7 @@ def extensions(short: Layout, gfx10: bool) -> list[Layout]:
     lanes = {"Src0": Field(32, 8)}
     # 64-bit operations on gfx90a take no control but row_newbcast.
     dpp = replace(extend("Dpp", 250, 0x1FF << 40, lanes), trials=(0x151 << 40,))
-    return [sdwa, dpp] + ([extend("Dpp8", 233, 0, lanes)] if gfx10 else [])
+    return [sdwa, dpp] + ([extend("Dpp8", 233, 0xFFFFFF << 40, lanes)] if gfx10 else [])
 
 
 def vector_alu(gfx10: bool) -> list[Layout]:

@@ -182,4 +182,10 @@ class Probe:
         styles = (style for pattern, style in STYLES.items() if any(re.search(pattern, text) for text in seen))
         fixed = sum(bit for bit, text in self.flips.items() if text.partition(" ")[0] != self.mnemonic)
         ignored = sum(bit for bit, text in self.flips.items() if text == base)
+        if "off" in texts:
+            ignored &= ~self.layout.operands["Address"].mask
+        if self.name.startswith("v_cmpx") and self.base & fixed:
+            # LLVM only warns if the unused destination is not exec_lo, and older versions left it zero.
+            unused = self.layout.operands["Dst"].mask
+            fixed, ignored = fixed & ~unused, ignored | unused
         return Shape(slots, next(styles, "Plain"), suffix, fixed, self.base & fixed, ignored)

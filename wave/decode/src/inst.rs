@@ -1,7 +1,7 @@
 //! A decoded instruction, in a form that does not depend on how it was encoded.
 
 use crate::shape::Form;
-use crate::{Opcode, Operand};
+use crate::{Encoding, Opcode, Operand};
 
 /// An instruction set. Processors with the same encodings share one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -65,6 +65,13 @@ pub struct Inst {
     /// Its operands and modifiers.
     pub body: Body,
     pub(crate) form: Form,
+}
+
+impl Inst {
+    /// How it was encoded, which does not change what it means.
+    pub fn encoding(&self) -> Encoding {
+        self.form.encoding
+    }
 }
 
 /// The operands of an instruction, by the unit that runs it.

@@ -85,12 +85,12 @@ impl Line<'_, '_> {
         };
         let modifiers = [
             ("op_sel", alu.op_sel, 0),
-            ("op_sel_hi", alu.op_sel_hi, if style == Style::Packed { shown } else { 0 }),
+            ("op_sel_hi", alu.op_sel_hi, if style == Style::Packed { 0b111 } else { 0 }),
             ("neg_lo", alu.neg_lo, 0),
             ("neg_hi", alu.neg_hi, 0),
         ];
         for (name, bits, default) in modifiers {
-            if bits & shown != default {
+            if (bits ^ default) & shown != 0 {
                 self.list(name, (0..4).filter(|bit| shown >> bit & 1 != 0).map(|bit| bits >> bit & 1))?;
             }
         }
