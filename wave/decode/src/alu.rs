@@ -3,7 +3,9 @@
 use crate::encoding::DPP8_FETCH_INACTIVE;
 use crate::reader::{AGPR, LITERAL, Reader, VGPR};
 use crate::shape::{Field, Slot, Style, accepts};
-use crate::{Alu, DecodeError, Dpp, DppControl, DstUnused, Encoding, Isa, Mfma, Omod, Select, Source, sreg};
+use crate::{
+    Alu, DecodeError, Dpp, DppControl, DstUnused, Encoding, Isa, Mfma, Omod, Select, Source, sreg,
+};
 
 /// The operand fields of an encoding, before the shape says which of them the opcode has.
 #[derive(Default)]
@@ -25,7 +27,9 @@ pub fn read(reader: &mut Reader) -> Result<Alu, DecodeError> {
         alu.op_sel_hi = 0b111;
     }
     let fields = match reader.encoding {
-        Encoding::Sop2 | Encoding::Sop1 | Encoding::Sopc | Encoding::Sopk | Encoding::Sopp => scalar(reader),
+        Encoding::Sop2 | Encoding::Sop1 | Encoding::Sopc | Encoding::Sopk | Encoding::Sopp => {
+            scalar(reader)
+        }
         Encoding::Vop3 => vop3(reader, &mut alu),
         Encoding::Vop3p if reader.shape.style == Style::Mfma => mfma(reader, &mut alu),
         Encoding::Vop3p => vop3p(reader, &mut alu),
@@ -38,13 +42,16 @@ pub fn read(reader: &mut Reader) -> Result<Alu, DecodeError> {
     for &slot in reader.shape.slots {
         let Slot::Op(field, accepted, ty) = slot else {
             let in_source = reader.encoding == Encoding::Sopc;
-            alu.simm16 = if in_source { fields.sources[1] } else { reader.field(0, 16) }.cast_signed();
+            alu.simm16 =
+                if in_source { fields.sources[1] } else { reader.field(0, 16) }.cast_signed();
             continue;
         };
         let mut operand = |code| reader.operand(code, accepted, ty);
         let vcc = sreg::VCC_LO.into();
         match field {
-            Field::Dst if accepted & accepts::S != 0 || fields.dst >= AGPR => alu.dst = Some(operand(fields.dst)?),
+            Field::Dst if accepted & accepts::S != 0 || fields.dst >= AGPR => {
+                alu.dst = Some(operand(fields.dst)?)
+            }
             Field::Dst => alu.dst = Some(operand(VGPR + fields.dst)?),
             Field::VccDst => alu.dst = Some(operand(vcc)?),
             Field::Sdst => alu.sdst = Some(operand(fields.sdst)?),
@@ -53,7 +60,8 @@ pub fn read(reader: &mut Reader) -> Result<Alu, DecodeError> {
             Field::Constant => alu.sources.push(operand(LITERAL)?.into()),
             _ => {
                 let index = field as usize - Field::Src0 as usize;
-                let [neg, abs, sext] = [fields.neg, fields.abs, fields.sext].map(|mask| mask >> index & 1 != 0);
+                let [neg, abs, sext] =
+                    [fields.neg, fields.abs, fields.sext].map(|mask| mask >> index & 1 != 0);
                 let is_integer = accepted & accepts::X != 0;
                 alu.sources.push(Source {
                     operand: operand(fields.sources[index])?,
@@ -116,7 +124,8 @@ fn vop3p(reader: &Reader, alu: &mut Alu) -> Fields {
 }
 
 fn mfma(reader: &Reader, alu: &mut Alu) -> Fields {
-    alu.mfma = Mfma { cbsz: reader.small(8, 3), abid: reader.small(11, 4), blgp: reader.small(61, 3) };
+    alu.mfma =
+        Mfma { cbsz: reader.small(8, 3), abid: reader.small(11, 4), blgp: reader.small(61, 3) };
     let mut fields = long(reader);
     for (code, accumulator_bit) in fields.sources.iter_mut().zip([59, 60, 15]) {
         if *code >= VGPR && reader.flag(accumulator_bit) {
@@ -139,7 +148,8 @@ fn sdwa(reader: &Reader, alu: &mut Alu) -> Result<Fields, DecodeError> {
         let all = [Byte0, Byte1, Byte2, Byte3, Word0, Word1, Dword];
         all.get(usize::from(value)).copied().ok_or_else(|| reader.bad("SDWA select", value))
     };
-    let source = |shift, scalar_bit| reader.field(shift, 8) + if reader.flag(scalar_bit) { 0 } else { VGPR };
+    let source =
+        |shift, scalar_bit| reader.field(shift, 8) + if reader.flag(scalar_bit) { 0 } else { VGPR };
     let per_source = |shift| reader.small(shift, 1) | reader.small(shift + 8, 1) << 1;
 
     let mut fields = Fields {
@@ -211,7 +221,9 @@ fn dpp_control(reader: &Reader, value: u16) -> Option<DppControl> {
 
 fn dpp8(reader: &Reader, alu: &mut Alu) -> Fields {
     alu.dpp = Some(Dpp {
-        control: DppControl::Dpp8(std::array::from_fn(|lane| reader.small(40 + 3 * lane as u32, 3))),
+        control: DppControl::Dpp8(std::array::from_fn(|lane| {
+            reader.small(40 + 3 * lane as u32, 3)
+        })),
         row_mask: 0xf,
         bank_mask: 0xf,
         bound_ctrl: false,

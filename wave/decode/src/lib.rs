@@ -70,7 +70,9 @@ pub fn decode(isa: Isa, wave_size: WaveSize, bytes: &[u8]) -> Result<Inst, Decod
         _ if shape.style == Style::Opaque => Body::Opaque,
         Encoding::Smem => Body::Smem(memory::smem(&mut reader)?),
         Encoding::Ds => Body::Ds(memory::ds(&mut reader)?),
-        Encoding::Flat | Encoding::Scratch | Encoding::Global => Body::Flat(memory::flat(&mut reader)?),
+        Encoding::Flat | Encoding::Scratch | Encoding::Global => {
+            Body::Flat(memory::flat(&mut reader)?)
+        }
         Encoding::Mubuf | Encoding::Mtbuf => Body::Buffer(memory::buffer(&mut reader)?),
         _ => Body::Alu(alu::read(&mut reader)?),
     };

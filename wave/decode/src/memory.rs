@@ -9,7 +9,12 @@ type Result<T> = std::result::Result<T, DecodeError>;
 impl Reader<'_> {
     /// The operand in `field`, if the opcode has one. `resize` may change its register count, to zero if
     /// this instruction does without it.
-    fn resized(&mut self, field: Field, code: u16, resize: impl Fn(u8) -> u8) -> Result<Option<Operand>> {
+    fn resized(
+        &mut self,
+        field: Field,
+        code: u16,
+        resize: impl Fn(u8) -> u8,
+    ) -> Result<Option<Operand>> {
         for &slot in self.shape.slots {
             if let Slot::Op(found, accepted, Type::B32(count)) = slot
                 && found == field
@@ -59,10 +64,12 @@ pub fn smem(reader: &mut Reader) -> Result<Smem> {
 pub fn ds(reader: &mut Reader) -> Result<Ds> {
     let accumulators = reader.gfx90a_flag(25);
     // The global wave sync instructions keep their data where the others keep the address.
-    let address_is_data = matches!(reader.shape.slots, [Slot::Op(_, accepted, _)] if accepted & accepts::A != 0);
+    let address_is_data =
+        matches!(reader.shape.slots, [Slot::Op(_, accepted, _)] if accepted & accepts::A != 0);
     Ok(Ds {
         vdst: reader.optional(Field::Dst, reader.vector_code(56, accumulators))?,
-        address: reader.optional(Field::Address, reader.vector_code(32, accumulators && address_is_data))?,
+        address: reader
+            .optional(Field::Address, reader.vector_code(32, accumulators && address_is_data))?,
         data0: reader.optional(Field::Data0, reader.vector_code(40, accumulators))?,
         data1: reader.optional(Field::Data1, reader.vector_code(48, accumulators))?,
         offset: reader.field(0, 16),
@@ -77,7 +84,8 @@ pub fn flat(reader: &mut Reader) -> Result<Flat> {
     let returns = !lds && (glc || !is_atomic);
 
     let base = reader.small(48, 7);
-    let no_address = reader.isa == Isa::Gfx1030 && reader.encoding == Encoding::Scratch && base == sreg::EXEC_HI;
+    let no_address =
+        reader.isa == Isa::Gfx1030 && reader.encoding == Encoding::Scratch && base == sreg::EXEC_HI;
     let no_base = no_address || base == if gfx9 { sreg::EXEC_HI } else { sreg::NULL };
     let address_count = match reader.encoding {
         Encoding::Scratch => u8::from(no_base && !no_address),
@@ -86,9 +94,12 @@ pub fn flat(reader: &mut Reader) -> Result<Flat> {
     };
     let offset_width = if gfx9 { 13 } else { 12 };
     Ok(Flat {
-        vdst: reader.resized(Field::Dst, reader.vector_code(56, accumulators), |count| count * u8::from(returns))?,
+        vdst: reader.resized(Field::Dst, reader.vector_code(56, accumulators), |count| {
+            count * u8::from(returns)
+        })?,
         data: reader.optional(Field::Data0, reader.vector_code(40, accumulators))?,
-        address: reader.resized(Field::Address, reader.vector_code(32, false), |_| address_count)?,
+        address: reader
+            .resized(Field::Address, reader.vector_code(32, false), |_| address_count)?,
         saddr: if no_base { None } else { reader.optional(Field::Base, base.into())? },
         offset: match reader.encoding {
             Encoding::Flat => reader.field(0, offset_width).into(),
@@ -111,7 +122,8 @@ pub fn buffer(reader: &mut Reader) -> Result<Buffer> {
     let address_count = u8::from(offen) + u8::from(idxen);
     Ok(Buffer {
         data: reader.resized(Field::Data0, reader.vector_code(40, accumulators), data_count)?,
-        address: reader.resized(Field::Address, reader.vector_code(32, false), |_| address_count)?,
+        address: reader
+            .resized(Field::Address, reader.vector_code(32, false), |_| address_count)?,
         resource: reader.optional(Field::Base, reader.field(48, 5) * 4)?,
         soffset: reader.optional(Field::Soffset, reader.field(56, 8))?,
         offset: reader.field(0, 12).into(),

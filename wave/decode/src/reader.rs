@@ -2,7 +2,8 @@
 
 use crate::shape::{Form, Shape, Type, accepts};
 use crate::{
-    DecodeError, Encoding, Generation, InlineFloat, Isa, Opcode, Operand, Regs, Special, WaveSize, sreg,
+    DecodeError, Encoding, Generation, InlineFloat, Isa, Opcode, Operand, Regs, Special, WaveSize,
+    sreg,
 };
 
 /// The operand code of a literal. Codes below it are scalar registers and constants.
@@ -41,7 +42,17 @@ impl<'a> Reader<'a> {
     pub fn new(opcode: Opcode, form: Form, wave_size: WaveSize, bytes: &'a [u8], size: u8) -> Self {
         let Form { isa, encoding, bits, .. } = form;
         let shape = form.shape();
-        Self { isa, encoding, shape, opcode, bits, wave_size, bytes, literal_offset: size, has_literal: false }
+        Self {
+            isa,
+            encoding,
+            shape,
+            opcode,
+            bits,
+            wave_size,
+            bytes,
+            literal_offset: size,
+            has_literal: false,
+        }
     }
 
     /// The length in bytes, with the literal if an operand has used it.
@@ -84,7 +95,8 @@ impl<'a> Reader<'a> {
     pub fn operand(&mut self, code: u16, accepted: u8, ty: Type) -> Result<Operand, DecodeError> {
         use accepts::{A, C, L, S, V};
         let count = self.register_count(ty);
-        let vector = (code % 256 + u16::from(count) <= 256).then_some(Regs { first: code as u8, count });
+        let vector =
+            (code % 256 + u16::from(count) <= 256).then_some(Regs { first: code as u8, count });
         let (kind, operand) = match code {
             0..128 => (S, self.scalar(code as u8, count).map(Operand::Scalar)),
             128..=192 => (C, Some(Operand::Int((code - 128) as i8))),

@@ -44,8 +44,12 @@ impl Line<'_, '_> {
                     let source = source.ok_or(fmt::Error)?;
                     self.separate()?;
                     match (field, source.operand, self.form.encoding) {
-                        (Field::Constant, Operand::Literal(value), Encoding::Sopk) => self.literal(value, ty)?,
-                        (Field::Constant, Operand::Literal(value), _) => write!(self, "{value:#x}")?,
+                        (Field::Constant, Operand::Literal(value), Encoding::Sopk) => {
+                            self.literal(value, ty)?
+                        }
+                        (Field::Constant, Operand::Literal(value), _) => {
+                            write!(self, "{value:#x}")?
+                        }
                         _ => self.source(source, ty)?,
                     }
                 }
@@ -91,7 +95,10 @@ impl Line<'_, '_> {
         ];
         for (name, bits, default) in modifiers {
             if (bits ^ default) & shown != 0 {
-                self.list(name, (0..4).filter(|bit| shown >> bit & 1 != 0).map(|bit| bits >> bit & 1))?;
+                self.list(
+                    name,
+                    (0..4).filter(|bit| shown >> bit & 1 != 0).map(|bit| bits >> bit & 1),
+                )?;
             }
         }
         Ok(())
@@ -106,7 +113,8 @@ impl Line<'_, '_> {
             write!(self, " dst_sel:{} dst_unused:UNUSED_{unused}", name(alu.dst_sel))?;
         }
         let mut sources = alu.sources.iter().take(2).enumerate();
-        sources.try_for_each(|(index, source)| write!(self, " src{index}_sel:{}", name(source.select)))
+        sources
+            .try_for_each(|(index, source)| write!(self, " src{index}_sel:{}", name(source.select)))
     }
 
     fn dpp(&mut self, dpp: Dpp) -> fmt::Result {

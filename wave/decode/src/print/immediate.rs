@@ -23,11 +23,17 @@ impl Line<'_, '_> {
     }
 
     /// Writes the counters that are below their maximum, or all of them if none is.
-    fn counters(&mut self, counters: impl Iterator<Item = (&'static str, u16, u32)> + Clone) -> fmt::Result {
+    fn counters(
+        &mut self,
+        counters: impl Iterator<Item = (&'static str, u16, u32)> + Clone,
+    ) -> fmt::Result {
         let waits = |&(_, count, width): &(&str, u16, u32)| count != (1 << width) - 1;
         let show_all = !counters.clone().any(|counter| waits(&counter));
         let shown = counters.filter(|counter| show_all || waits(counter));
-        self.join(" ", shown.map(|(name, count, _)| fmt::from_fn(move |f| write!(f, "{name}({count})"))))
+        self.join(
+            " ",
+            shown.map(|(name, count, _)| fmt::from_fn(move |f| write!(f, "{name}({count})"))),
+        )
     }
 
     fn waitcnt(&mut self, value: u16) -> fmt::Result {
@@ -58,7 +64,11 @@ impl Line<'_, '_> {
         if value & unnamed_bits != 0 {
             return write!(self, "{value:#x}");
         }
-        self.counters(counters.iter().map(|&(name, shift, width)| (name, field(value.into(), shift, width), width)))
+        self.counters(
+            counters
+                .iter()
+                .map(|&(name, shift, width)| (name, field(value.into(), shift, width), width)),
+        )
     }
 
     fn hwreg(&mut self, value: u16) -> fmt::Result {
@@ -82,7 +92,8 @@ impl Line<'_, '_> {
             }
             (Some(name), 3, 0, 0) => write!(self, "sendmsg(MSG_{name}, GS_OP_NOP)"),
             (Some(name), 15, 1 | 2 | 4, 0) => {
-                let operation = ["ECC_ERR_INTERRUPT", "REG_RD", "TTRACE_PC"][operation.ilog2() as usize];
+                let operation =
+                    ["ECC_ERR_INTERRUPT", "REG_RD", "TTRACE_PC"][operation.ilog2() as usize];
                 write!(self, "sendmsg(MSG_{name}, SYSMSG_OP_{operation})")
             }
             (Some(name), 1 | 4..15, 0, 0) => write!(self, "sendmsg(MSG_{name})"),

@@ -13,7 +13,8 @@ const DATA_FORMATS: [&str; 16] = [
     "INVALID", "8", "16", "8_8", "32", "16_16", "10_11_11", "11_11_10", "10_10_10_2", "2_10_10_10", "8_8_8_8",
     "32_32", "16_16_16_16", "32_32_32", "32_32_32_32", "RESERVED_15",
 ];
-const NUMBER_FORMATS: [&str; 8] = ["UNORM", "SNORM", "USCALED", "SSCALED", "UINT", "SINT", "RESERVED_6", "FLOAT"];
+const NUMBER_FORMATS: [&str; 8] =
+    ["UNORM", "SNORM", "USCALED", "SSCALED", "UINT", "SINT", "RESERVED_6", "FLOAT"];
 /// For each data format, a bit for each number format it goes with. gfx10 numbers those pairs from 1.
 const FORMAT_PAIRS: [u8; 15] =
     [0, 0x3f, 0xbf, 0x3f, 0xb0, 0xbf, 0xbf, 0xbf, 0x3f, 0x3f, 0x3f, 0xb0, 0xbf, 0xb0, 0xb0];
@@ -56,7 +57,8 @@ impl Line<'_, '_> {
             Generation::Gfx9 => field(self.form.bits, 17, 1) != 0,
             Generation::Gfx10 => smem.offset != 0,
         };
-        let (sign, magnitude) = (if smem.offset < 0 { "-" } else { "" }, smem.offset.unsigned_abs());
+        let (sign, magnitude) =
+            (if smem.offset < 0 { "-" } else { "" }, smem.offset.unsigned_abs());
         if let Some(register) = smem.soffset {
             self.operand(register, Type::B32(1))?;
         }
@@ -97,16 +99,23 @@ impl Line<'_, '_> {
         match pattern {
             0xe000.. => write!(self, "FFT,{and}"),
             0xc000.. => write!(self, "ROTATE,{},{or}", at(10, 1)),
-            0x8000.. => write!(self, "QUAD_PERM,{},{},{},{}", at(0, 2), at(2, 2), at(4, 2), at(6, 2)),
+            0x8000.. => {
+                write!(self, "QUAD_PERM,{},{},{},{}", at(0, 2), at(2, 2), at(4, 2), at(6, 2))
+            }
             _ if only_xor && xor.is_power_of_two() => write!(self, "SWAP,{xor}"),
-            _ if only_xor && xor != 0 && (xor + 1).is_power_of_two() => write!(self, "REVERSE,{}", xor + 1),
+            _ if only_xor && xor != 0 && (xor + 1).is_power_of_two() => {
+                write!(self, "REVERSE,{}", xor + 1)
+            }
             _ if group > 1 && group.is_power_of_two() && or < group && xor == 0 => {
                 write!(self, "BROADCAST,{group},{or}")
             }
             _ => {
                 // For each bit of the lane number: forced to 0, preserved, inverted or forced to 1.
                 let (from_zero, from_one) = (or ^ xor, (and | or) ^ xor);
-                let effect = |bit: u16| ['0', 'p', 'i', '1'][usize::from((from_zero >> bit & 1) << 1 | from_one >> bit & 1)];
+                let effect = |bit: u16| {
+                    ['0', 'p', 'i', '1']
+                        [usize::from((from_zero >> bit & 1) << 1 | from_one >> bit & 1)]
+                };
                 write!(self, "BITMASK_PERM,\"")?;
                 self.join("", (0..5).rev().map(effect))?;
                 write!(self, "\"")
@@ -139,7 +148,13 @@ impl Line<'_, '_> {
         self.number("offset", buffer.offset)?;
         // buffer_store_lds_dword, which always has `lds`, writes it first.
         let lds_first = !self.form.shape().uses_bit(16);
-        self.flags(&[("lds", lds && lds_first), ("glc", glc), ("slc", slc), ("dlc", dlc), ("scc", scc)])?;
+        self.flags(&[
+            ("lds", lds && lds_first),
+            ("glc", glc),
+            ("slc", slc),
+            ("dlc", dlc),
+            ("scc", scc),
+        ])?;
         self.flags(&[("lds", lds && !lds_first), ("tfe", tfe)])
     }
 
@@ -157,7 +172,9 @@ impl Line<'_, '_> {
             };
         }
         let mut pairs = DATA_FORMATS.iter().zip(FORMAT_PAIRS).flat_map(|(data, numbers)| {
-            (0..8).filter(move |bit| numbers >> bit & 1 != 0).map(move |bit| (data, NUMBER_FORMATS[bit]))
+            (0..8)
+                .filter(move |bit| numbers >> bit & 1 != 0)
+                .map(move |bit| (data, NUMBER_FORMATS[bit]))
         });
         match format.checked_sub(1).map(|index| pairs.nth(index)) {
             None => write!(self, " format:[BUF_FMT_INVALID]"),

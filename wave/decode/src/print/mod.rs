@@ -69,7 +69,9 @@ impl Line<'_, '_> {
 
     fn join(&mut self, separator: &str, items: impl IntoIterator<Item: Display>) -> fmt::Result {
         let mut before = "";
-        items.into_iter().try_for_each(|item| write!(self, "{}{item}", std::mem::replace(&mut before, separator)))
+        items.into_iter().try_for_each(|item| {
+            write!(self, "{}{item}", std::mem::replace(&mut before, separator))
+        })
     }
 
     /// Writes `name:[a,b,c]`.

@@ -34,8 +34,12 @@ impl Line<'_, '_> {
             sreg::XNACK_MASK if gfx9 => "xnack_mask",
             sreg::VCC_LO => "vcc",
             sreg::EXEC_LO => "exec",
-            sreg::M0 => return write!(self, "{}", if regs.first == sreg::M0 { "m0" } else { "null" }),
-            sreg::TTMP0.. => return self.registers("ttmp", Regs { first: regs.first - sreg::TTMP0, ..regs }),
+            sreg::M0 => {
+                return write!(self, "{}", if regs.first == sreg::M0 { "m0" } else { "null" });
+            }
+            sreg::TTMP0.. => {
+                return self.registers("ttmp", Regs { first: regs.first - sreg::TTMP0, ..regs });
+            }
             _ => return self.registers("s", regs),
         };
         let half = if regs.count == 1 { ["_lo", "_hi"][usize::from(regs.first & 1)] } else { "" };
@@ -71,7 +75,9 @@ fn as_inline(value: u32, ty: Type) -> Option<Operand> {
     let (integer, float_bits): (i64, fn(InlineFloat) -> u64) = match ty {
         Type::F16 => ((value as i16).into(), |float| float.bits16().into()),
         Type::PackedF16 => (value.cast_signed().into(), |float| float.bits16().into()),
-        Type::I16 | Type::B32(_) | Type::Mask => (value.cast_signed().into(), |float| float.bits32().into()),
+        Type::I16 | Type::B32(_) | Type::Mask => {
+            (value.cast_signed().into(), |float| float.bits32().into())
+        }
         Type::I64(_) => (value.into(), InlineFloat::bits64),
         Type::F64(_) => (i64::from(value) << 32, InlineFloat::bits64),
     };
