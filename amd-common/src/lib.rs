@@ -3,5 +3,7 @@
 pub mod code_object;
 pub mod descriptor;
 pub mod device;
+pub mod hostcall;
 pub mod isa;
 pub mod kernel;
+pub mod signal;

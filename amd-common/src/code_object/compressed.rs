@@ -45,7 +45,9 @@ impl Compression {
             2 => (24, 4),
             3 => (32, 8),
             _ => {
-                return Err(CodeError::unsupported(format!("bundle compression version {version}")));
+                return Err(CodeError::unsupported(format!(
+                    "bundle compression version {version}"
+                )));
             }
         };
         let method = match method {
