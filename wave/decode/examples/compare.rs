@@ -9,7 +9,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 
-use amd_common::code_object::{CodeObject, FatBinary};
+use amd_common::code_object::{CodeError, CodeObject, FatBinary};
 use wave_decode::{Body, Isa, WaveSize, decode};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -70,7 +70,14 @@ fn arguments() -> Result<(Vec<Isa>, Vec<PathBuf>)> {
 }
 
 fn compare_file(path: &Path, isas: &[Isa], counts: &mut BTreeMap<&str, Counts>) -> Result<()> {
-    for binary in FatBinary::find_all(std::fs::read(path)?)? {
+    let binaries = match FatBinary::find_all(std::fs::read(path)?) {
+        Err(error @ CodeError::NoDeviceCode) => {
+            eprintln!("skipping {}: {error}", path.display());
+            return Ok(());
+        }
+        binaries => binaries?,
+    };
+    for binary in binaries {
         for entry in binary.entries() {
             let isa = entry.target.and_then(|target| Isa::from_name(target.processor.name));
             if let Some(isa) = isa.filter(|isa| isas.contains(isa)) {

@@ -1,6 +1,7 @@
 //! Operations by name, shared by every encoding and ISA.
 
 use crate::tables::OPCODES;
+use crate::{Encoding, Isa};
 
 /// An operation. The same mnemonic is the same `Opcode` in every encoding and ISA.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -28,6 +29,14 @@ impl Opcode {
     /// LLVM's mnemonic, without `_e32`, `_e64`, `_sdwa` or `_dpp`.
     pub fn name(self) -> &'static str {
         OPCODES[self.index()].0
+    }
+
+    /// The encodings that it has in `isa`: none if `isa` lacks it.
+    pub fn encodings(self, isa: Isa) -> impl Iterator<Item = Encoding> {
+        let spellings = OPCODES[self.index()].1.iter();
+        spellings
+            .filter(move |(isas, ..)| isas >> isa as u8 & 1 != 0)
+            .map(|&(_, encoding, ..)| encoding)
     }
 }
 

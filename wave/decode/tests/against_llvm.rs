@@ -1,6 +1,6 @@
 //! Compares the disassembler with `llvm-mc`, on every opcode and on random changes to each.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::fmt::Write as _;
 use std::io::{Seek, Write as _};
 use std::process::{Command, Output};
@@ -84,11 +84,18 @@ impl Target {
                 &[0, 0xf9, 0xfa, 0xe9]
             };
             for &low in lows {
-                // Vector registers as sources, and the high bit of gfx10's MTBUF opcode.
-                for second in [0, 0x100, 0x0402_0100, 1 << 21, 0x151 << 8] {
+                let seconds: &[u64] = match low {
+                    // row_newbcast, the one control that gfx90a allows on doubles.
+                    0xfa => &[0x151 << 8, 0],
+                    // Vector registers as sources; on gfx10, MTBUF's high opcode bit and FLAT's null base.
+                    _ => &[0, 0x100, 0x0402_0100, 0x0402_0000, 0x0002_0000, 1 << 21, 125 << 16],
+                };
+                for &second in seconds {
                     let case = Case { bits: second << 32 | word | low, literal: 0 };
                     let Ok(inst) = self.decode(case) else { continue };
-                    if seen.insert((inst.opcode, inst.encoding(), is_image.then_some(low))) {
+                    // We do not check the fields of opaque instructions, so LLVM gets every variant.
+                    let variant = (inst.body == Body::Opaque).then_some((low, second));
+                    if seen.insert((inst.opcode, inst.encoding(), variant)) {
                         seeds.push(case);
                     }
                 }
@@ -104,7 +111,7 @@ impl Target {
         for mut current in self.seeds() {
             let seed = self.decode(current).unwrap();
             cases.push(current);
-            for _ in 0..STEPS {
+            for _ in 0..if seed.body == Body::Opaque { 4 } else { STEPS } {
                 let next = current.mutated(seed.size, &mut rng);
                 cases.push(next);
                 if self.decode(next).is_ok_and(|inst| inst.opcode == seed.opcode) {
@@ -189,8 +196,8 @@ impl Target {
         groups
     }
 
-    /// The opcodes on which we agree with LLVM. Panics if we differ on anything that it accepts.
-    fn check(self) -> BTreeSet<Opcode> {
+    /// Panics if we differ from LLVM on anything that it accepts, or if it accepts no case of some opcode.
+    fn check(self) {
         let cases = self.cases();
         let mut agreed = Vec::new();
         let mut differences = Vec::new();
@@ -199,7 +206,9 @@ impl Target {
             let Some(line) = lines.first().filter(|line| !line.contains("/*")) else { continue };
             let theirs = line.split(';').next().unwrap().trim_end();
             match self.decode(case) {
-                Ok(inst) if lines.len() == 1 && matches(&inst, theirs) => agreed.push(inst.opcode),
+                Ok(inst) if lines.len() == 1 && matches(&inst, theirs) => {
+                    agreed.push((inst.opcode, inst.encoding()))
+                }
                 // LLVM reads a `v_nop` with a malformed second word as one word long.
                 Err(_) if matches!(theirs, "v_nop" | "v_clrexcp" | "v_pipeflush") => {}
                 ours => {
@@ -223,7 +232,12 @@ impl Target {
             differences.len(),
             differences.join("\n")
         );
-        agreed.into_iter().collect()
+
+        let agreed: HashSet<_> = agreed.into_iter().collect();
+        let all = Opcode::all()
+            .flat_map(|opcode| opcode.encodings(self.0).map(move |encoding| (opcode, encoding)));
+        let unchecked: Vec<_> = all.filter(|spelling| !agreed.contains(spelling)).collect();
+        assert!(unchecked.is_empty(), "never compared with LLVM on {name}: {unchecked:?}");
     }
 }
 
@@ -233,14 +247,16 @@ fn matches(inst: &Inst, theirs: &str) -> bool {
 }
 
 #[test]
-fn text_equals_llvms_for_every_opcode() {
-    let wave64 = Isa::ALL.map(|isa| Target(isa, WaveSize::Wave64));
-    let wave32 = [Isa::Gfx1010, Isa::Gfx1030].map(|isa| Target(isa, WaveSize::Wave32));
-    let agreed: BTreeSet<_> = std::thread::scope(|scope| {
-        let targets = wave64.into_iter().chain(wave32);
-        let threads: Vec<_> = targets.map(|target| scope.spawn(move || target.check())).collect();
-        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
-    });
-    let unchecked: Vec<_> = Opcode::all().filter(|opcode| !agreed.contains(opcode)).collect();
-    assert!(unchecked.is_empty(), "never compared with LLVM: {unchecked:?}");
+fn gfx9_text_equals_llvms() {
+    for isa in [Isa::Gfx900, Isa::Gfx906, Isa::Gfx908, Isa::Gfx90a] {
+        Target(isa, WaveSize::Wave64).check();
+    }
+}
+
+#[test]
+fn gfx10_text_equals_llvms() {
+    for isa in [Isa::Gfx1010, Isa::Gfx1030] {
+        Target(isa, WaveSize::Wave32).check();
+        Target(isa, WaveSize::Wave64).check();
+    }
 }
