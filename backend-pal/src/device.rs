@@ -1,0 +1,121 @@
+//! A device: what its queues, programs and callers share.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::time::Instant;
+
+use amd_common::code_object::CodeObject;
+use amd_common::device::{
+    Device, DeviceError, DeviceInfo, MemoryKind, MemoryUsage, Online, OnlineDevice, Program, Queue,
+};
+use amd_common::isa::TargetId;
+use parking_lot::Mutex;
+
+use crate::listener::Listener;
+use crate::platform::{AnyPlatform, Platform};
+use crate::program::PalProgram;
+use crate::queue::PalQueue;
+
+/// A device of the PAL backend.
+pub struct PalDevice {
+    info: DeviceInfo,
+    state: Arc<DeviceState>,
+}
+
+/// The part of a device that lives as long as any of its queues has work.
+pub(crate) struct DeviceState {
+    pub platform: Arc<AnyPlatform>,
+    pub listener: Listener,
+    /// Lets the usual case skip the lock.
+    faulted: AtomicBool,
+    fault: Mutex<Option<DeviceError>>,
+    created: Instant,
+}
+
+impl DeviceState {
+    pub fn status(&self) -> Result<(), DeviceError> {
+        if !self.faulted.load(Acquire) {
+            return Ok(());
+        }
+        self.fault.lock().clone().map_or(Ok(()), Err)
+    }
+
+    /// Stops the device. The first fault is the one that is kept.
+    pub fn fail(&self, error: DeviceError) {
+        let mut fault = self.fault.lock();
+        fault.get_or_insert(error);
+        self.faulted.store(true, Release);
+    }
+
+    /// Nanoseconds on the device's clock.
+    pub fn now(&self) -> u64 {
+        self.created.elapsed().as_nanos() as u64
+    }
+}
+
+impl PalDevice {
+    pub(crate) fn new(platform: Arc<AnyPlatform>, target: TargetId) -> Self {
+        let info = platform.describe(target);
+        let state = DeviceState {
+            listener: Listener::new(platform.clone()),
+            platform,
+            faulted: false.into(),
+            fault: None.into(),
+            created: Instant::now(),
+        };
+        Self { info, state: Arc::new(state) }
+    }
+}
+
+impl Device for PalDevice {
+    type Kind = Online;
+
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+}
+
+impl OnlineDevice for PalDevice {
+    fn allocate(&self, kind: MemoryKind, size: usize) -> Result<u64, DeviceError> {
+        self.state.platform.allocate(kind, size)
+    }
+
+    unsafe fn free(&self, address: u64) {
+        // SAFETY: the caller makes the same promises.
+        unsafe { self.state.platform.free(address) }
+    }
+
+    unsafe fn register_host(&self, range: Range<u64>) -> Result<u64, DeviceError> {
+        // SAFETY: the caller makes the same promises.
+        unsafe { self.state.platform.register_host(range) }
+    }
+
+    fn unregister_host(&self, range: Range<u64>) {
+        self.state.platform.unregister_host(range);
+    }
+
+    fn memory_usage(&self) -> MemoryUsage {
+        self.state.platform.memory_usage()
+    }
+
+    fn load(&self, code: Arc<CodeObject>) -> Result<Arc<dyn Program>, DeviceError> {
+        Ok(Arc::new(PalProgram::load(&self.state.platform, code)?))
+    }
+
+    fn create_queue(&self) -> Result<Box<dyn Queue>, DeviceError> {
+        Ok(Box::new(PalQueue::new(self.state.clone())))
+    }
+
+    fn status(&self) -> Result<(), DeviceError> {
+        self.state.status()
+    }
+
+    fn reset(&self) {
+        self.state.listener.release_heap();
+        let mut fault = self.state.fault.lock();
+        *fault = None;
+        self.state.faulted.store(false, Release);
+    }
+}

@@ -1,0 +1,178 @@
+//! The CPU platform: kernels run on `wave_cpu`'s engine, in memory from its arena.
+
+mod host;
+mod memory;
+mod transfer;
+
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::thread;
+
+use amd_common::device::{
+    DeviceError, DeviceInfo, Extent, FaultKind, MemoryKind, MemoryUsage, Pattern, Region,
+};
+use amd_common::isa::{Processor, TargetId};
+use parking_lot::Mutex;
+use wave_cpu::{Arena, ArenaError, Config, Engine, Fault, Source};
+
+use self::host::Host;
+use self::memory::Allocator;
+use super::{Dispatch, Executable, Platform};
+use crate::program::Image;
+
+const MAX_WORKGROUP_SIZE: u32 = 1024;
+const MAX_LDS_BYTES: u32 = 64 << 10;
+/// What AMD's largest scratch allocation gives each lane of a wave32.
+const MAX_PRIVATE_BYTES: u32 = 256 << 10;
+const WALL_CLOCK_KHZ: u32 = 100_000;
+
+pub(crate) struct Cpu {
+    engine: Engine,
+    threads: usize,
+    arena: &'static Arena,
+    host: &'static Host,
+    allocator: &'static Mutex<Allocator>,
+}
+
+impl Cpu {
+    pub fn new(mut config: Config) -> Result<Self, DeviceError> {
+        // There is one arena in a process, however many backends are made.
+        static SHARED: OnceLock<(Host, Mutex<Allocator>)> = OnceLock::new();
+        let refused = |error: ArenaError| DeviceError::System(error.to_string().into());
+        let arena = Arena::global().map_err(refused)?;
+        let (host, allocator) = SHARED.get_or_init(|| {
+            let mut host = Host::probe();
+            host.memory = host.memory.min(arena.range().len() / 2);
+            // SAFETY: the arena is reserved for its user to allocate in, and this runs once.
+            let allocator = unsafe { Allocator::new(arena.range(), host.memory) };
+            (host, Mutex::new(allocator))
+        });
+        if config.threads == 0 {
+            config.threads = thread::available_parallelism().map_or(1, usize::from);
+        }
+        let threads = config.threads;
+        Ok(Self { engine: Engine::new(config).map_err(refused)?, threads, arena, host, allocator })
+    }
+}
+
+impl Platform for Cpu {
+    fn supports(&self, processor: &Processor) -> bool {
+        wave_cpu::supports(processor)
+    }
+
+    fn describe(&self, target: TargetId) -> DeviceInfo {
+        DeviceInfo {
+            name: format!("anyhip CPU ({})", self.host.model),
+            target,
+            wave_size: target.processor.wave_size,
+            compute_units: self.threads as u32,
+            max_workitems_per_compute_unit: MAX_WORKGROUP_SIZE,
+            max_workgroup_size: MAX_WORKGROUP_SIZE,
+            max_lds_bytes: MAX_LDS_BYTES,
+            max_private_bytes: MAX_PRIVATE_BYTES,
+            // Every work-item of the largest workgroup can have all the VGPRs that it can name.
+            registers_per_workgroup: MAX_WORKGROUP_SIZE * 512,
+            total_memory: self.host.memory as u64,
+            l2_cache_bytes: self.host.l2_cache_bytes,
+            clock_khz: self.host.clock_khz,
+            wall_clock_khz: WALL_CLOCK_KHZ,
+            integrated: true,
+            host_native_atomics: true,
+            cooperative_launch: false,
+        }
+    }
+
+    fn max_segment_sizes(&self) -> (u32, u32) {
+        (MAX_LDS_BYTES, MAX_PRIVATE_BYTES)
+    }
+
+    fn max_resident_waves(&self) -> usize {
+        self.engine.max_resident_waves()
+    }
+
+    fn memory_usage(&self) -> MemoryUsage {
+        // Other processes count as they stood at the start, so that only our own calls move this.
+        let available = self.host.available_memory.min(self.host.memory);
+        let free = available.saturating_sub(self.allocator.lock().used());
+        MemoryUsage { free: free as u64, total: self.host.memory as u64 }
+    }
+
+    fn allocate(&self, kind: MemoryKind, size: usize) -> Result<u64, DeviceError> {
+        let mut allocator = self.allocator.lock();
+        let address = match kind {
+            MemoryKind::Device => allocator.allocate(size),
+            // Programs hand these to the operating system too, and count on their page alignment.
+            MemoryKind::Host | MemoryKind::Managed => allocator.allocate_pages(size),
+        };
+        allocated(address, size)
+    }
+
+    fn allocate_zeroed(&self, size: usize, align: usize) -> Result<u64, DeviceError> {
+        allocated(self.allocator.lock().allocate_zeroed(size, align), size)
+    }
+
+    unsafe fn free(&self, address: u64) {
+        self.allocator.lock().free(address as usize);
+    }
+
+    unsafe fn register_host(&self, range: Range<u64>) -> Result<u64, DeviceError> {
+        self.arena.register_host(range.start as usize..range.end as usize);
+        Ok(range.start)
+    }
+
+    fn unregister_host(&self, range: Range<u64>) {
+        self.arena.unregister_host(range.start as usize..range.end as usize);
+    }
+
+    unsafe fn copy(&self, to: Region, from: Region, extent: Extent) -> Result<(), DeviceError> {
+        // SAFETY: the caller vouches for the memory, and the host reaches all kinds of it.
+        unsafe { transfer::copy(to, from, extent, self.threads) };
+        Ok(())
+    }
+
+    unsafe fn fill(&self, to: Region, pattern: Pattern, extent: Extent) -> Result<(), DeviceError> {
+        // SAFETY: as for `copy`.
+        unsafe { transfer::fill(to, pattern, extent, self.threads) };
+        Ok(())
+    }
+
+    fn translate(
+        &self,
+        image: &Image,
+        name: &str,
+        descriptor: usize,
+    ) -> Result<Executable, DeviceError> {
+        let source = Source {
+            name,
+            processor: image.code.target().processor,
+            // SAFETY: the translator reads code and constants; kernels write only variables.
+            image: unsafe { image.memory.bytes() },
+            code: image.code.code_range(),
+            function_pointers: &image.function_pointers,
+            descriptor,
+        };
+        let kernel = wave_cpu::Kernel::translate(&source);
+        kernel.map(Executable::Cpu).map_err(|e| DeviceError::Unsupported(e.to_string().into()))
+    }
+
+    unsafe fn dispatch(&self, kernel: &Executable, dispatch: &Dispatch) -> Result<(), DeviceError> {
+        let Executable::Cpu(kernel) = kernel;
+        // SAFETY: the caller keeps the image loaded and vouches for the kernel.
+        unsafe { self.engine.run(kernel, dispatch) }.map_err(|fault| device_error(&fault))
+    }
+}
+
+fn allocated(address: Option<usize>, requested: usize) -> Result<u64, DeviceError> {
+    address.map(|address| address as u64).ok_or(DeviceError::OutOfMemory { requested })
+}
+
+fn device_error(fault: &Fault) -> DeviceError {
+    use wave_cpu::FaultKind::*;
+    let kind = match fault.kind {
+        BadAddress { .. } => FaultKind::BadAddress,
+        Trap => FaultKind::Trap,
+        Unsupported(_) | BadJump => FaultKind::IllegalInstruction,
+        OutOfMemory => FaultKind::Other,
+    };
+    DeviceError::Fault { kind, message: fault.to_string().into() }
+}

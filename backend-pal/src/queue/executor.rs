@@ -1,0 +1,110 @@
+//! Runs the steps of a command buffer on the platform.
+
+use std::collections::VecDeque;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Arc, OnceLock};
+
+use amd_common::device::{Command, DeviceError, Extent, FaultKind, Launch, Region, Residence};
+use amd_common::kernel::DeviceServices;
+
+use crate::device::DeviceState;
+use crate::platform::{Dispatch, Platform};
+use crate::program::PalKernel;
+
+pub(super) type CommandBuffer = VecDeque<Step>;
+
+/// Gives back the memory of a past burst of commands.
+pub(super) fn trim(buffer: &mut CommandBuffer) {
+    buffer.shrink_to(4096);
+}
+
+pub(super) enum Step {
+    Command(Command),
+    Timestamp(Arc<OnceLock<u64>>),
+}
+
+impl Step {
+    /// A callback must not find itself on a thread of the program's, among its locks and its
+    /// thread-local state.
+    pub fn needs_queue_thread(&self) -> bool {
+        matches!(self, Self::Command(Command::Callback(_)))
+    }
+}
+
+/// The right to run a queue's commands, with what that needs.
+#[derive(Default)]
+pub(super) struct Executor {
+    pub running: CommandBuffer,
+    kernarg: Vec<u8>,
+}
+
+impl Executor {
+    /// Runs one step. Any failure, a panic included, becomes the device's fault: the queue must
+    /// move on, or its waiters would never return.
+    pub fn run(&mut self, step: Step, device: &DeviceState) {
+        match panic::catch_unwind(AssertUnwindSafe(|| self.try_run(step, device))) {
+            Ok(Ok(())) => {}
+            Ok(Err(error)) => device.fail(error),
+            Err(_) => device.fail(DeviceError::System("a queued command panicked".into())),
+        }
+    }
+
+    fn try_run(&mut self, step: Step, device: &DeviceState) -> Result<(), DeviceError> {
+        let command = match step {
+            Step::Command(command) => command,
+            Step::Timestamp(time) => {
+                time.get_or_init(|| device.now());
+                return Ok(());
+            }
+        };
+        let platform = &*device.platform;
+        match command {
+            Command::Callback(callback) => callback(device.status()),
+            _ if device.status().is_err() => {}
+            // Another device's fault is not this one's, and its fence is reached regardless.
+            Command::Wait(fence) => drop(fence.wait()),
+            Command::Launch(launch) => self.launch(&launch, device)?,
+            // SAFETY: whoever submitted the command vouched for its memory.
+            Command::Copy { to, from, extent } => unsafe { platform.copy(to, from, extent) }?,
+            // SAFETY: as above.
+            Command::Fill { to, pattern, extent } => unsafe { platform.fill(to, pattern, extent) }?,
+            Command::Upload { to, data } => {
+                let address = data.as_ptr().expose_provenance() as u64;
+                let from = Region::linear(address, Residence::Pageable);
+                // SAFETY: as above, and the source is ours.
+                unsafe { platform.copy(to, from, Extent::linear(data.len())) }?;
+            }
+        }
+        Ok(())
+    }
+
+    fn launch(&mut self, launch: &Launch, device: &DeviceState) -> Result<(), DeviceError> {
+        let kernel = PalKernel::of(launch)?;
+        let executable = kernel.executable(&device.platform)?;
+        let mut services = DeviceServices::default();
+        if kernel.uses_heap {
+            services.heap = device.listener.heap()?;
+        }
+        let session =
+            kernel.may_call_host.then(|| device.listener.open(&mut services)).transpose()?;
+
+        let Launch { geometry, arguments, .. } = launch;
+        self.kernarg.resize(kernel.metadata.kernarg_size as usize, 0);
+        kernel.metadata.write_kernarg(&mut self.kernarg, arguments, geometry, &services);
+        let (lds_bytes, private_bytes) = kernel.segment_sizes(launch);
+        let dispatch = Dispatch {
+            grid: geometry.grid,
+            workgroup: geometry.workgroup,
+            lds_bytes,
+            private_bytes,
+            kernarg: &self.kernarg,
+        };
+        // SAFETY: whoever submitted the launch vouched for the kernel, which keeps its image.
+        unsafe { device.platform.dispatch(executable, &dispatch) }?;
+
+        session.map_or(Ok(()), |session| session.complete()).map_err(|error| DeviceError::Fault {
+            kind: FaultKind::Other,
+            message: format!("the kernel {} {error}", kernel.metadata.name).into(),
+        })
+    }
+}
