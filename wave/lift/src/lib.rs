@@ -1,1 +1,177 @@
 //! Lifts AMD GPU machine code to the wave IR.
+//!
+//! An instruction's meaning is written here once, by its name, whatever generation or encoding spells it. A kernel and
+//! all that it may call become one [`Function`]; [`wave_ir::passes::optimise`] then tidies up what the lifter leaves
+//! literal: masks as integers, 64-bit values as halves, and a merge for each write to a vector register.
+
+#![forbid(unsafe_code)]
+#![warn(clippy::print_stdout, clippy::print_stderr)]
+
+mod bits;
+mod format;
+mod graph;
+mod kernel;
+mod memory;
+mod mode;
+mod registers;
+mod routine;
+mod scalar;
+mod start;
+mod vector;
+mod wave;
+
+use std::ops::Range;
+
+use amd_common::descriptor::KernelDescriptor;
+use amd_common::isa::Processor;
+use wave_decode::{DecodeError, Inst, Isa, WaveSize};
+use wave_ir::Function;
+
+/// The most machine instructions that a kernel may reach, counting each inlined copy.
+pub const MAX_INSTRUCTIONS: usize = 4_000_000;
+
+/// A kernel in a loaded code object.
+#[derive(Clone)]
+pub struct Source<'a> {
+    /// The kernel's name, for messages.
+    pub name: &'a str,
+    /// What the code was built for.
+    pub processor: &'static Processor,
+    /// The loaded and relocated code object.
+    pub image: &'a [u8],
+    /// The executable part of `image`.
+    pub code: Range<usize>,
+    /// The offsets inside `code` that relocations point at.
+    pub function_pointers: &'a [u64],
+    /// The offset of the kernel's descriptor.
+    pub descriptor: usize,
+}
+
+/// A lifted kernel.
+pub struct Lifted {
+    /// What each wave does.
+    pub function: Function,
+    /// Instructions that could not be lifted, in functions that only a pointer can reach. Each has become a trap.
+    pub gaps: Vec<Gap>,
+}
+
+/// An instruction that cannot be lifted.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("at offset {offset:#x}, {cause}")]
+pub struct Gap {
+    /// Where it is in the code object.
+    pub offset: u32,
+    /// What is wrong with it.
+    pub cause: Cause,
+}
+
+/// Why an instruction cannot be lifted.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Cause {
+    /// The bytes are no instruction.
+    #[error(transparent)]
+    Undecodable(DecodeError),
+    /// The lifter does not know the instruction, or this form of it, or this form in the current float mode.
+    #[error("the instruction `{0}` is not supported")]
+    Unsupported(String),
+    /// Execution would leave the executable part of the code object.
+    #[error("execution leaves the code")]
+    OutsideCode,
+    /// The ways into the instruction disagree about the float mode or about register indexing.
+    #[error("the float or indexing mode depends on the path taken, which is not supported")]
+    AmbiguousMode,
+}
+
+/// Why a kernel cannot be lifted.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("kernel {kernel} cannot be translated: {reason}")]
+pub struct LiftError {
+    /// The kernel's name.
+    pub kernel: String,
+    /// What stands in the way.
+    pub reason: Reason,
+}
+
+/// What stands in the way of lifting a kernel.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Reason {
+    /// See [`supports`].
+    #[error("code for {0} is not supported")]
+    Processor(&'static str),
+    /// The descriptor is cut short, or its entry point is not in the code.
+    #[error("its descriptor is corrupt")]
+    Descriptor,
+    /// See [`MAX_INSTRUCTIONS`].
+    #[error("it reaches more than {MAX_INSTRUCTIONS} instructions")]
+    TooLarge,
+    /// The kernel reaches an instruction that cannot be lifted.
+    #[error(transparent)]
+    Instruction(Gap),
+}
+
+/// Whether code for `processor` can be lifted.
+pub fn supports(processor: &Processor) -> bool {
+    isa(processor).is_some()
+}
+
+fn isa(processor: &Processor) -> Option<Isa> {
+    let version = processor.version;
+    match (version.major, version.minor, version.step) {
+        (9, 0, 10) => Some(Isa::Gfx90a),
+        (10, 3, _) => Some(Isa::Gfx1030),
+        _ => None,
+    }
+}
+
+/// Lifts a kernel, with every function that it may call.
+pub fn lift(source: &Source<'_>) -> Result<Lifted, LiftError> {
+    let lifted = Program::new(source).and_then(|program| kernel::lift(&program));
+    lifted.map_err(|reason| LiftError { kernel: source.name.to_owned(), reason })
+}
+
+/// A [`Source`] that has been checked.
+struct Program<'a> {
+    source: &'a Source<'a>,
+    isa: Isa,
+    descriptor: KernelDescriptor,
+    entry: u32,
+    code: Range<u32>,
+}
+
+impl<'a> Program<'a> {
+    fn new(source: &'a Source<'a>) -> Result<Program<'a>, Reason> {
+        let isa = isa(source.processor).ok_or(Reason::Processor(source.processor.name))?;
+        let checked = || {
+            let descriptor = KernelDescriptor::parse(source.image.get(source.descriptor..)?)?;
+            let entry =
+                source.descriptor.checked_add_signed(descriptor.entry_offset().try_into().ok()?)?;
+            source.image.get(source.code.clone()).filter(|_| source.code.contains(&entry))?;
+            let code = source.code.start.try_into().ok()?
+                ..i32::try_from(source.code.end).ok()?.cast_unsigned();
+            let has_this_wave_size =
+                descriptor.wave_size() == 64 || source.processor.version.major >= 10;
+            has_this_wave_size.then_some(Program {
+                source,
+                isa,
+                descriptor,
+                entry: entry as u32,
+                code,
+            })
+        };
+        checked().ok_or(Reason::Descriptor)
+    }
+
+    fn holds_code_at(&self, offset: u32) -> bool {
+        self.code.contains(&offset) && offset.is_multiple_of(4)
+    }
+
+    fn decode(&self, offset: u32) -> Result<Inst, Cause> {
+        if !self.holds_code_at(offset) {
+            return Err(Cause::OutsideCode);
+        }
+        let wave_size =
+            if self.descriptor.wave_size() == 64 { WaveSize::Wave64 } else { WaveSize::Wave32 };
+        let bytes = &self.source.image[offset as usize..self.code.end as usize];
+        wave_decode::decode(self.isa, wave_size, bytes).map_err(Cause::Undecodable)
+    }
+}

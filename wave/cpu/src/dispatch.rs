@@ -1,0 +1,76 @@
+//! One run of a kernel over a grid, and the memory that describes it to the kernel.
+
+use wave_ir::{LDS_APERTURE, MAX_WORKGROUP_SIZE, PRIVATE_APERTURE};
+
+use crate::arena::{Arena, BLOCK_BYTES, Block};
+use crate::fault::FaultKind;
+use crate::group::LDS_BYTES;
+
+const PACKET: usize = 0;
+const QUEUE: usize = 256;
+const KERNARG: usize = 512;
+/// The most private memory that a lane may have.
+const MAX_PRIVATE_BYTES: u32 = 1 << 20;
+
+/// What to run a kernel over, and with what.
+#[derive(Clone, Copy, Debug)]
+pub struct Dispatch<'a> {
+    /// The work-items along each axis. The last workgroup along one may be partial.
+    pub grid: [u32; 3],
+    /// The work-items of a workgroup along each axis: at most 1,024 in all.
+    pub workgroup: [u16; 3],
+    /// The LDS of a workgroup, fixed and dynamic: at most 65,536 bytes.
+    pub lds_bytes: u32,
+    /// The private memory of a lane: at most 1 MiB.
+    pub private_bytes: u32,
+    /// The kernel's arguments, hidden ones included. They are copied.
+    pub kernarg: &'a [u8],
+}
+
+/// The dispatch packet, the queue and the arguments, where the kernel can read them.
+pub(crate) struct Segments {
+    _block: Block,
+    /// In the order of [`wave_ir::Segment`].
+    pub(crate) addresses: [u64; 4],
+}
+
+impl Dispatch<'_> {
+    pub(crate) fn check(&self) -> Result<(), FaultKind> {
+        let items: u64 = self.workgroup.iter().map(|&extent| u64::from(extent)).product();
+        let limits = [
+            ("work-items in a workgroup", items, 1, u64::from(MAX_WORKGROUP_SIZE)),
+            ("bytes of LDS", self.lds_bytes.into(), 0, LDS_BYTES.into()),
+            ("private bytes", self.private_bytes.into(), 0, MAX_PRIVATE_BYTES.into()),
+            ("bytes of arguments", self.kernarg.len() as u64, 0, (BLOCK_BYTES - KERNARG) as u64),
+        ];
+        match limits.into_iter().find(|&(_, asked, least, most)| !(least..=most).contains(&asked)) {
+            Some((what, asked, least, most)) => {
+                Err(FaultKind::Unsupported(format!("{asked} {what} is not from {least} to {most}")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn publish(&self, arena: &'static Arena, image: u64) -> Result<Segments, FaultKind> {
+        let mut block = arena.lend_block().ok_or(FaultKind::OutOfMemory)?;
+        let bytes = block.bytes();
+        let [kernarg, packet, queue] = [KERNARG, PACKET, QUEUE]
+            .map(|offset| (bytes.as_mut_ptr().expose_provenance() + offset) as u64);
+        let mut put =
+            |offset: usize, value: &[u8]| bytes[offset..][..value.len()].copy_from_slice(value);
+
+        // A kernel dispatch packet of three dimensions.
+        put(PACKET, &[2, 0, 3, 0]);
+        for axis in 0..3 {
+            put(PACKET + 4 + 2 * axis, &self.workgroup[axis].to_le_bytes());
+            put(PACKET + 12 + 4 * axis, &self.grid[axis].to_le_bytes());
+        }
+        put(PACKET + 24, &self.private_bytes.to_le_bytes());
+        put(PACKET + 28, &self.lds_bytes.to_le_bytes());
+        put(PACKET + 40, &kernarg.to_le_bytes());
+        put(QUEUE + 64, &LDS_APERTURE.to_le_bytes());
+        put(QUEUE + 68, &PRIVATE_APERTURE.to_le_bytes());
+        put(KERNARG, self.kernarg);
+        Ok(Segments { _block: block, addresses: [kernarg, packet, queue, image] })
+    }
+}

@@ -1,0 +1,90 @@
+//! The engine: its settings, its threads, and the start of a dispatch.
+
+use std::path::PathBuf;
+
+use parking_lot::Mutex;
+
+use crate::arena::{Arena, ArenaError};
+use crate::dispatch::Dispatch;
+use crate::fault::{Fault, FaultKind};
+use crate::group::{MAX_WAVES, Workspace};
+use crate::jit::Compiler;
+use crate::launch::{Launch, MAX_PARKED_WAVES};
+use crate::pool::Pool;
+use crate::{Kernel, Tier, guard};
+
+/// How an [`Engine`] works.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// How many threads work on a dispatch, the calling one included.
+    pub threads: usize,
+    /// Whether to interpret or compile.
+    pub tier: Tier,
+    /// Where to keep compiled kernels between runs.
+    pub cache_dir: Option<PathBuf>,
+    /// Gets a sentence, at most once, if kernels that are worth compiling cannot be compiled.
+    pub notify: fn(&str),
+}
+
+/// Runs kernels on the CPU.
+pub struct Engine {
+    pub(crate) arena: &'static Arena,
+    pub(crate) threads: usize,
+    pub(crate) tier: Tier,
+    pub(crate) compiler: Compiler,
+    pub(crate) pool: Pool,
+    /// Workspaces between dispatches: at most one for each thread.
+    #[expect(clippy::vec_box, reason = "they are large, and change hands at each dispatch")]
+    idle: Mutex<Vec<Box<Workspace>>>,
+}
+
+impl Engine {
+    /// Makes an engine. Its threads start when first needed.
+    pub fn new(config: Config) -> Result<Engine, ArenaError> {
+        let threads = config.threads.max(1);
+        Ok(Engine {
+            arena: Arena::global()?,
+            threads,
+            tier: config.tier,
+            compiler: Compiler::new(config.cache_dir, config.notify),
+            pool: Pool::new(threads - 1),
+            idle: Mutex::default(),
+        })
+    }
+
+    /// The most waves that one dispatch can have under way.
+    pub fn max_resident_waves(&self) -> usize {
+        MAX_PARKED_WAVES as usize + self.threads * MAX_WAVES
+    }
+
+    /// Runs the whole grid. The calling thread does the work, with any of the engine's that are idle, so each call
+    /// makes progress whatever others wait for.
+    ///
+    /// # Safety
+    ///
+    /// The kernel may read and write anything in the arena, and any host memory that is registered with it.
+    pub unsafe fn run(&self, kernel: &Kernel, dispatch: &Dispatch<'_>) -> Result<(), Fault> {
+        guard::install();
+        dispatch.check().map_err(|kind| kernel.fault(kind))?;
+        let segments =
+            dispatch.publish(self.arena, kernel.image).map_err(|kind| kernel.fault(kind))?;
+        let variant = kernel.variant(dispatch.workgroup.map(u32::from));
+        if self.tier == Tier::Jit {
+            variant
+                .compile(kernel, &self.compiler)
+                .map_err(|why| kernel.fault(FaultKind::Unsupported(why)))?;
+        }
+        Launch::new(self, kernel, &variant, dispatch, segments.addresses)?.run()
+    }
+
+    pub(crate) fn take_workspace(&self) -> Option<Box<Workspace>> {
+        self.idle.lock().pop()
+    }
+
+    pub(crate) fn return_workspace(&self, workspace: Box<Workspace>) {
+        let mut idle = self.idle.lock();
+        if workspace.is_worth_keeping() && idle.len() < self.threads {
+            idle.push(workspace);
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! What stops a dispatch.
+
+use std::fmt;
+
+/// Why a dispatch stopped early. `Display` says so in one sentence.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    /// What happened.
+    pub kind: FaultKind,
+    /// The kernel's name.
+    pub kernel: String,
+    /// The workgroup that it happened in.
+    pub workgroup: [u32; 3],
+    /// The instruction's offset in its code object, if it is known.
+    pub offset: Option<u32>,
+}
+
+/// What happened.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum FaultKind {
+    /// An access to memory that the kernel may not touch.
+    BadAddress {
+        /// The address; a flat one, if it is in private memory.
+        address: u64,
+    },
+    /// The kernel called `abort`, or failed an `assert`.
+    Trap,
+    /// The dispatch or an instruction in it is beyond the engine; the text says how.
+    Unsupported(String),
+    /// A call through a pointer to something that is not a function of the kernel's code object.
+    BadJump,
+    /// There was no memory for a workgroup's state.
+    OutOfMemory,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "kernel {} ", self.kernel)?;
+        match &self.kind {
+            FaultKind::BadAddress { address }
+                if address >> 32 == u64::from(wave_ir::PRIVATE_APERTURE) =>
+            {
+                write!(f, "went past the end of its stack, to byte {}", *address as u32)
+            }
+            FaultKind::BadAddress { address } => {
+                write!(f, "accessed the invalid address {address:#x}")
+            }
+            FaultKind::Trap => write!(f, "aborted"),
+            FaultKind::Unsupported(why) => return write!(f, "cannot run: {why}"),
+            FaultKind::BadJump => {
+                write!(f, "jumped to an address that is no function of its code object")
+            }
+            FaultKind::OutOfMemory => {
+                return write!(f, "cannot run: there is no memory for its stacks and registers");
+            }
+        }?;
+        let [x, y, z] = self.workgroup;
+        write!(f, " in workgroup ({x}, {y}, {z})")?;
+        self.offset.map_or(Ok(()), |offset| write!(f, " at offset {offset:#x}"))
+    }
+}
+
+impl std::error::Error for Fault {}

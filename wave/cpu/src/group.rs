@@ -1,0 +1,164 @@
+//! A running workgroup: the state that interpreter and compiled code share, and the order in which its waves run.
+//!
+//! All waves of a workgroup run on one thread, one after another, in *rounds*. In a round each wave that can run goes
+//! on until it exits, reaches a barrier or yields.
+
+use std::ptr;
+
+use crate::arena::Arena;
+use crate::mapping::Mapping;
+
+/// The most LDS that a workgroup can have.
+pub(crate) const LDS_BYTES: u32 = 64 << 10;
+/// An LDS offset that nothing writes, for loads that are out of range.
+pub(crate) const LDS_ZEROES: u32 = LDS_BYTES + 64;
+/// An LDS offset that nothing reads, for stores that are out of range.
+pub(crate) const LDS_SINK: u32 = LDS_BYTES + 128;
+/// What compiled code may touch past the end of LDS.
+pub(crate) const LDS_SLACK: u32 = 4096;
+pub(crate) const MAX_WAVES: usize = 32;
+
+/// The state of a wave that has not begun. Other states number the places where a wave can go on.
+pub(crate) const AT_START: u32 = 0;
+/// Set in the state of a wave that waits at a barrier.
+pub(crate) const WAITING: u32 = 1 << 31;
+/// The state of a wave that has ended. Code that never pauses need not keep states at all.
+pub(crate) const EXITED: u32 = WAITING - 1;
+
+/// How many `yield` instructions a wave passes before it heeds one.
+pub(crate) const PATIENCE: u32 = 96;
+
+/// Compiled code reads these fields by their offsets.
+#[repr(C, align(64))]
+pub(crate) struct Group {
+    /// In the order of [`wave_ir::Segment`].
+    pub(crate) segments: [u64; 4],
+    pub(crate) id: [u32; 3],
+    /// Work-items along each axis.
+    pub(crate) size: [u32; 3],
+    pub(crate) waves: u32,
+    pub(crate) wave_size: u32,
+    /// [`Arena::window`].
+    pub(crate) window_start: u64,
+    pub(crate) window_len: u64,
+    pub(crate) lds: *mut u8,
+    /// Word `w` of lane `l` is word `w * wave_size + l` of its wave's part.
+    pub(crate) private: *mut u8,
+    /// The distance between the waves' parts. Waves that never pause share one, and it is 0.
+    pub(crate) private_stride: u64,
+    /// Of one lane; a multiple of 4.
+    pub(crate) private_bytes: u32,
+    /// Where waves keep their values, each tier in its own way.
+    pub(crate) frames: *mut u8,
+    pub(crate) arena: &'static Arena,
+    pub(crate) states: [u32; MAX_WAVES],
+}
+
+/// What a kernel needs of a [`Workspace`].
+#[derive(Clone, Copy)]
+pub(crate) struct Needs {
+    /// The bytes of each wave's frame: a multiple of 64.
+    pub(crate) frame_bytes: usize,
+    pub(crate) private_bytes: u32,
+    /// How many waves can be under way at once.
+    pub(crate) live_waves: u32,
+    pub(crate) wave_size: u32,
+}
+
+/// A [`Group`] with the memory that it points to.
+pub(crate) struct Workspace {
+    pub(crate) group: Group,
+    memory: Mapping,
+}
+
+// SAFETY: the group's pointers lead into `memory`, which moves with it.
+unsafe impl Send for Workspace {}
+
+impl Workspace {
+    /// Enough for most kernels. A larger workspace is not worth keeping.
+    pub(crate) const USUAL_BYTES: usize = 4 << 20;
+
+    /// `old` if it is large enough for `needs`, or else a new workspace.
+    pub(crate) fn fit(
+        old: Option<Box<Workspace>>,
+        needs: Needs,
+        arena: &'static Arena,
+    ) -> Option<Box<Workspace>> {
+        let private_bytes = needs.private_bytes.next_multiple_of(4);
+        let private_stride = private_bytes as usize * needs.wave_size as usize;
+        let frames = (LDS_BYTES + LDS_SLACK) as usize;
+        let private = frames + needs.frame_bytes * needs.live_waves as usize;
+        let size = private + private_stride * needs.live_waves as usize;
+
+        let mut this = match old.filter(|old| old.memory.len() >= size) {
+            Some(old) => old,
+            None => {
+                Workspace::new(Mapping::writable(size.max(Workspace::USUAL_BYTES)).ok()?, arena)
+            }
+        };
+        let group = &mut this.group;
+        (group.frames, group.private) =
+            (group.lds.wrapping_add(frames), group.lds.wrapping_add(private));
+        group.private_stride = if needs.live_waves > 1 { private_stride as u64 } else { 0 };
+        (group.private_bytes, group.wave_size) = (private_bytes, needs.wave_size);
+        Some(this)
+    }
+
+    fn new(memory: Mapping, arena: &'static Arena) -> Box<Workspace> {
+        let group = Group {
+            segments: [0; 4],
+            id: [0; 3],
+            size: [0; 3],
+            waves: 0,
+            wave_size: 0,
+            window_start: arena.window().start as u64,
+            window_len: arena.window().len() as u64,
+            lds: memory.as_ptr(),
+            private: ptr::null_mut(),
+            private_stride: 0,
+            private_bytes: 0,
+            frames: ptr::null_mut(),
+            arena,
+            states: [AT_START; MAX_WAVES],
+        };
+        Box::new(Workspace { group, memory })
+    }
+
+    pub(crate) fn is_worth_keeping(&self) -> bool {
+        self.memory.len() == Workspace::USUAL_BYTES
+    }
+}
+
+impl Group {
+    /// Makes this the workgroup `id`, of `size` work-items, with no wave begun.
+    pub(crate) fn begin(&mut self, id: [u32; 3], size: [u32; 3]) {
+        let items: u32 = size.iter().product();
+        (self.id, self.size) = (id, size);
+        self.waves = (items + self.wave_size - 1) >> self.wave_size.trailing_zeros();
+        self.states = [AT_START; MAX_WAVES];
+    }
+
+    /// Runs rounds until the workgroup is done, which it says, or has yielded for long enough. A round says
+    /// whether a wave yielded in it.
+    pub(crate) fn advance(&mut self, mut round: impl FnMut(&mut Group) -> bool) -> bool {
+        const YIELDING_ROUNDS: u32 = 8;
+        let mut yields = 0;
+        while yields < YIELDING_ROUNDS {
+            if round(self) {
+                yields += 1;
+            } else if self.release_barrier() {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Lets every wave go on. Says whether there is none left.
+    fn release_barrier(&mut self) -> bool {
+        let waited = self.states.iter().fold(0, |all, state| all | state) & WAITING != 0;
+        if waited {
+            self.states.iter_mut().for_each(|state| *state &= !WAITING);
+        }
+        !waited
+    }
+}

@@ -1,0 +1,138 @@
+//! The JIT: from IR to LLVM's text, through the system's LLVM to an object file, and from there into memory.
+
+mod cache;
+mod host;
+mod llvm;
+mod loader;
+
+use std::path::PathBuf;
+use std::sync::Once;
+use std::time::Duration;
+
+pub(crate) use host::VectorIsa;
+
+use self::cache::Cache;
+use self::llvm::Llvm;
+use self::loader::Executable;
+use crate::Kernel;
+use crate::group::Group;
+
+/// The LLVM and the vector instructions that the JIT uses, or why kernels can only be interpreted.
+pub fn jit_status() -> Result<String, String> {
+    let isa = vector_isa()?;
+    Ok(format!("{}, {isa}", Llvm::get()?.name()))
+}
+
+fn vector_isa() -> Result<VectorIsa, String> {
+    VectorIsa::of_host().ok_or_else(|| "the JIT needs a processor with AVX2, FMA and F16C".into())
+}
+
+/// A kernel as LLVM's text.
+pub(crate) struct Module {
+    kernel: String,
+    text: String,
+    frame_bytes: usize,
+}
+
+impl Module {
+    /// How long LLVM is likely to take over it.
+    pub(crate) fn expected_cost(&self) -> Duration {
+        const PER_LINE: Duration = Duration::from_micros(60);
+        const PER_MODULE: Duration = Duration::from_millis(4);
+        const LOADING_LLVM: Duration = Duration::from_millis(30);
+        const BYTES_PER_LINE: usize = 48;
+        let loading = if Llvm::was_sought() { Duration::ZERO } else { LOADING_LLVM };
+        loading + PER_MODULE + PER_LINE * (self.text.len() / BYTES_PER_LINE) as u32
+    }
+}
+
+/// A kernel as machine code, for one size of workgroup.
+pub(crate) struct Code {
+    executable: Executable,
+    frame_bytes: usize,
+}
+
+impl Code {
+    pub(crate) fn frame_bytes(&self) -> usize {
+        self.frame_bytes
+    }
+
+    /// Runs one round of `group`, and says whether a wave yielded.
+    ///
+    /// # Safety
+    ///
+    /// The group has the size and the frames that this code was made for, and the caller is inside
+    /// [`crate::guard::catch`].
+    pub(crate) unsafe fn round(&self, group: &mut Group) -> bool {
+        type Round = unsafe extern "C" fn(
+            *mut Group,
+            *mut u8,
+            *mut u8,
+            *mut u8,
+            *const u8,
+            &host::Services,
+        ) -> bool;
+        let (lds, frames, private, kernarg) =
+            (group.lds, group.frames, group.private, group.segments[0] as *const u8);
+        // SAFETY: every module's entry has this signature.
+        unsafe {
+            std::mem::transmute::<*const u8, Round>(self.executable.entry())(
+                group,
+                lds,
+                frames,
+                private,
+                kernarg,
+                &host::SERVICES,
+            )
+        }
+    }
+}
+
+pub(crate) struct Compiler {
+    cache: Option<Cache>,
+    notify: fn(&str),
+    notified: Once,
+}
+
+impl Compiler {
+    pub(crate) fn new(cache_dir: Option<PathBuf>, notify: fn(&str)) -> Compiler {
+        Compiler { cache: cache_dir.map(Cache::new), notify, notified: Once::new() }
+    }
+
+    pub(crate) fn report_once(&self, why: &str) {
+        self.notified.call_once(|| {
+            (self.notify)(&format!("kernels are being interpreted, which is slow: {why}"))
+        });
+    }
+
+    /// The module of `kernel` for workgroups of `size`.
+    pub(crate) fn write(&self, kernel: &Kernel, size: [u32; 3]) -> Result<Module, String> {
+        let _ = (kernel, size);
+        Err("not yet".into())
+    }
+
+    /// The code for `module`, if it is in the cache.
+    pub(crate) fn find(&self, module: &Module) -> Option<Code> {
+        let object = self.cache.as_ref()?.read(&cache_key(module))?;
+        Some(Code { executable: Executable::load(&object).ok()?, frame_bytes: module.frame_bytes })
+    }
+
+    pub(crate) fn compile(&self, module: &Module) -> Result<Code, String> {
+        let failed = |why| format!("compiling kernel {} failed: {why}", module.kernel);
+        let object = Llvm::get()?.compile(&module.text).map_err(failed)?;
+        let executable = Executable::load(&object).map_err(failed)?;
+        if let Some(cache) = &self.cache {
+            cache.write(&cache_key(module), &object);
+        }
+        Ok(Code { executable, frame_bytes: module.frame_bytes })
+    }
+}
+
+/// The text names the instructions that may be used, and all that the code assumes of the engine.
+fn cache_key(module: &Module) -> blake3::Hash {
+    blake3::Hasher::new()
+        .update(env!("CARGO_PKG_VERSION").as_bytes())
+        .update(llvm::PASSES.to_bytes())
+        .update(module.text.as_bytes())
+        .finalize()
+}

@@ -1,0 +1,58 @@
+//! Untyped buffer instructions, which are also how most targets reach private memory.
+
+use wave_decode::Buffer;
+use wave_ir::{Op, Space, Width};
+
+use super::{Action, Place};
+use crate::wave::Wave;
+
+/// The bit of a resource's second word that interleaves the lanes' words. Only private memory is laid out so.
+const SWIZZLE: u32 = 1 << 31;
+
+/// The resource that a wave is given for its private memory: at address 0, swizzled, unbounded, indexed by lane.
+pub(crate) const SCRATCH_RESOURCE: [u32; 4] = [0, SWIZZLE, u32::MAX, 1 << 23];
+
+impl Wave<'_> {
+    pub(crate) fn buffer(&mut self, name: &str, buffer: &Buffer) -> Option<()> {
+        if matches!(name, "wbinvl1" | "wbinvl1_vol" | "gl0_inv" | "gl1_inv" | "invl2" | "wbl2") {
+            // The first-level cache is a workgroup's own, and a workgroup stays on one host thread.
+            if name != "gl0_inv" {
+                self.b.effect(Op::Fence, &[]);
+            }
+            return Some(());
+        }
+        let action = Action::parse(name, buffer.data, buffer.data, buffer.glc, buffer.slc)
+            .filter(|_| !buffer.lds && !buffer.tfe)?;
+        let (b, exec, resource) = (self.b, self.exec(), buffer.resource?);
+        let (base, flags, records) = (
+            self.resource_base(resource)?,
+            self.read_word(resource, 1)?,
+            self.read_word(resource, 2)?,
+        );
+        let (stride, is_private) = (flags.field(16, 14), (flags & SWIZZLE).is_nonzero());
+        let mut per_lane = |present: bool, word| {
+            if present { self.read_word(buffer.address?, word) } else { Some(b.b32(0)) }
+        };
+        let index = per_lane(buffer.idxen, 0)?;
+        let lane_offset = per_lane(buffer.offen, buffer.idxen.into())? + buffer.offset;
+        let wave_offset = self.offset_from(buffer.soffset)?;
+
+        // The scalar part counts the bytes of all lanes together.
+        let private =
+            ((self.read_word(resource, 0)? + wave_offset) >> b.wave_size().ilog2()) + lane_offset;
+        let start = base + wave_offset.zext() + index.zext() * stride.zext();
+        self.access(action, Width::B32, |piece, width| {
+            let offset = lane_offset + piece;
+            let holds_bytes = offset.ult(records) & !(records - offset).ult(width.bytes());
+            let in_range = stride.equals(0).select(holds_bytes, index.ult(records));
+            [
+                Place {
+                    space: Space::Global,
+                    mask: exec & !is_private & in_range,
+                    address: start + offset.zext(),
+                },
+                Place { space: Space::Private, mask: exec & is_private, address: private + piece },
+            ]
+        })
+    }
+}

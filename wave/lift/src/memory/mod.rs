@@ -1,0 +1,220 @@
+//! Memory instructions: what moves between registers and memory, whichever unit works out the address.
+
+mod buffer;
+mod flat;
+mod lds;
+mod scalar;
+
+pub(crate) use buffer::SCRATCH_RESOURCE;
+use wave_decode::Operand;
+use wave_ir::{Access, AtomicOp, Expr, Op, Space, Type, Width};
+
+use crate::bits::pack_halves;
+use crate::format::Format;
+use crate::wave::Wave;
+
+/// The part of a register that a narrow value has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Part {
+    Whole,
+    Low,
+    High,
+}
+
+/// What a load or store moves, for each lane.
+#[derive(Clone, Copy)]
+struct Transfer {
+    bytes: u32,
+    signed: bool,
+    part: Part,
+}
+
+impl Transfer {
+    /// From the end of an instruction's name, such as `dwordx2`, `sbyte_d16_hi` or `b128`.
+    fn parse(name: &str) -> Option<Transfer> {
+        let (size, part) = match name.split_once('_') {
+            None => (name, Part::Whole),
+            Some((size, "d16")) => (size, Part::Low),
+            Some((size, "d16_hi")) => (size, Part::High),
+            Some(_) => return None,
+        };
+        let bytes = match size {
+            "byte" | "ubyte" | "sbyte" | "b8" | "u8" | "i8" => 1,
+            "short" | "ushort" | "sshort" | "b16" | "u16" | "i16" => 2,
+            "dword" => 4,
+            _ => match size.strip_prefix("dwordx") {
+                Some(words) => 4 * words.parse::<u32>().ok()?,
+                None => size.strip_prefix('b')?.parse::<u32>().ok()? / 8,
+            },
+        };
+        Some(Transfer { bytes, signed: matches!(size, "sbyte" | "sshort" | "i8" | "i16"), part })
+    }
+
+    /// The offset and width of each of the IR's accesses that make it up.
+    fn pieces(self, widest: Width) -> impl Iterator<Item = (u32, Width)> {
+        let step = widest.bytes();
+        (0..self.bytes).step_by(step as usize).map(move |offset| {
+            let bytes = (self.bytes - offset).min(step);
+            (offset, Width::ALL[bytes.ilog2() as usize])
+        })
+    }
+}
+
+/// One place that an instruction may reach, and the lanes that reach it there.
+#[derive(Clone, Copy)]
+struct Place<'b> {
+    space: Space,
+    mask: Expr<'b>,
+    address: Expr<'b>,
+}
+
+/// What an instruction does at its address.
+#[derive(Clone, Copy)]
+enum Action {
+    Load {
+        transfer: Transfer,
+        into: Operand,
+        word: u32,
+        coherent: bool,
+    },
+    Store {
+        transfer: Transfer,
+        from: Operand,
+    },
+    Atomic {
+        op: AtomicOp,
+        width: Width,
+        data: Operand,
+        expected: Option<(Operand, u32)>,
+        into: Option<Operand>,
+    },
+}
+
+impl Action {
+    /// From the name of a flat, global, scratch or buffer instruction, after its first word.
+    fn parse(
+        name: &str,
+        data: Option<Operand>,
+        into: Option<Operand>,
+        glc: bool,
+        slc: bool,
+    ) -> Option<Action> {
+        Some(match name.split_once('_')? {
+            // With both bits set, a load only asks not to be cached.
+            ("load", size) => Action::Load {
+                transfer: Transfer::parse(size)?,
+                into: into?,
+                word: 0,
+                coherent: glc && !slc,
+            },
+            ("store", size) => Action::Store { transfer: Transfer::parse(size)?, from: data? },
+            ("atomic", name) => {
+                let (op, width) = match name.split_once('_') {
+                    None => (AtomicOp::from_name(name)?, Width::B32),
+                    Some((op, "x2")) => (AtomicOp::from_name(op)?, Width::B64),
+                    Some((op, format)) => typed_atomic(op, Format::parse(format)?)?,
+                };
+                let expected = (op == AtomicOp::CompareSwap).then_some((data?, width.bytes() / 4));
+                Action::Atomic { op, width, data: data?, expected, into: into.filter(|_| glc) }
+            }
+            _ => return None,
+        })
+    }
+}
+
+/// The atomic operation whose name leaves it to the format to say what kind of number it takes.
+fn typed_atomic(name: &str, format: Format) -> Option<(AtomicOp, Width)> {
+    let prefix = match name {
+        _ if format.is_float() => "f",
+        "min" | "max" if format.is_signed() => "s",
+        "min" | "max" => "u",
+        _ => "",
+    };
+    let width =
+        [Width::B32, Width::B64].into_iter().find(|width| width.bytes() * 8 == format.bits)?;
+    Some((AtomicOp::from_name(&format!("{prefix}{name}"))?, width))
+}
+
+impl<'b> Wave<'b> {
+    /// Does `action`, in pieces no wider than `widest`. `locate` gives the places of the piece with an offset and width.
+    /// A lane that reaches none of them reads 0.
+    fn access<const N: usize>(
+        &mut self,
+        action: Action,
+        widest: Width,
+        locate: impl Fn(u32, Width) -> [Place<'b>; N],
+    ) -> Option<()> {
+        let (b, exec, pc) = (self.b, self.exec(), self.pc);
+        let at_every_place = |offset,
+                              width: Width,
+                              coherent,
+                              op: &dyn Fn(Access) -> Op,
+                              data: &[Expr<'b>]| {
+            locate(offset, width).into_iter().fold(b.constant(width.ty(), 0), |elsewhere, place| {
+                let op = op(Access { space: place.space, width, coherent, pc });
+                let args: Vec<_> =
+                    [place.mask, place.address].iter().chain(data).copied().collect();
+                if !op.has_result() {
+                    b.effect(op, &args);
+                    return elsewhere;
+                }
+                place.mask.within(exec).select(b.inst(op, width.ty(), &args), elsewhere)
+            })
+        };
+        match action {
+            Action::Load { transfer, into, word, coherent } => {
+                // That is how a sequentially consistent load is written, and hosts let it pass earlier stores.
+                if coherent && self.just_waited {
+                    b.effect(Op::Fence, &[]);
+                }
+                for (offset, width) in transfer.pieces(widest) {
+                    let mut value = at_every_place(offset, width, coherent, &Op::Load, &[]);
+                    if transfer.signed {
+                        value = value.sign_extend(8 * transfer.bytes);
+                    }
+                    value = match transfer.part {
+                        Part::Whole => value,
+                        Part::Low => (self.read_word(into, 0)? & !0xffff) | (value & 0xffff),
+                        Part::High => pack_halves(self.read_word(into, 0)?, value),
+                    };
+                    self.write_words(into, word + offset / 4, exec, value)?;
+                }
+            }
+            Action::Store { transfer, from } => {
+                for (offset, width) in transfer.pieces(widest) {
+                    let data = self.read_words(from, offset / 4, width.ty())?
+                        >> if transfer.part == Part::High { 16 } else { 0 };
+                    at_every_place(offset, width, false, &Op::Store, &[data]);
+                }
+            }
+            Action::Atomic { op, width, data, expected, into } => {
+                let operands = [(data, 0)].into_iter().chain(expected);
+                let operands: Option<Vec<_>> = operands
+                    .map(|(operand, word)| self.read_words(operand, word, width.ty()))
+                    .collect();
+                let old =
+                    at_every_place(0, width, false, &|access| Op::Atomic(op, access), &operands?);
+                into.map_or(Some(()), |into| self.write_words(into, 0, exec, old))?;
+            }
+        }
+        Some(())
+    }
+
+    /// Does `action` at `address` in `space`, in every lane that is on.
+    fn access_at(&mut self, action: Action, space: Space, address: Expr<'b>) -> Option<()> {
+        let mask = self.exec();
+        // The words of private memory are not next to each other.
+        let widest = if space == Space::Private { Width::B32 } else { Width::B64 };
+        self.access(action, widest, |offset, _| [Place { space, mask, address: address + offset }])
+    }
+
+    /// A 32-bit operand, or 0 if there is none.
+    fn offset_from(&mut self, operand: Option<Operand>) -> Option<Expr<'b>> {
+        operand.map_or(Some(self.b.b32(0)), |operand| self.read(operand, Format::U32))
+    }
+
+    /// The 48-bit address at the start of a buffer resource.
+    fn resource_base(&mut self, resource: Operand) -> Option<Expr<'b>> {
+        Some(self.read_words(resource, 0, Type::B64)? & 0xffff_ffff_ffffu64)
+    }
+}

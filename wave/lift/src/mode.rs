@@ -1,0 +1,51 @@
+//! The state that changes what instructions mean. It has to be known when they are lifted.
+
+use amd_common::descriptor::KernelDescriptor;
+
+/// The hardware's MODE register, and register indexing.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Mode {
+    /// Rounding of f32 in 1:0 and of f16 and f64 in 3:2, their denormals in 5:4 and 7:6, then DX10 clamp and IEEE.
+    pub(crate) register: u32,
+    /// Bits 0 to 2 for the sources and bit 3 for the destination: vector operands that are offset by `m0`.
+    pub(crate) indexed_operands: u8,
+}
+
+/// How one float format treats denormals.
+#[derive(Clone, Copy)]
+pub(crate) struct Denormals {
+    pub(crate) flush_inputs: bool,
+    pub(crate) flush_results: bool,
+}
+
+impl Mode {
+    pub(crate) fn at_start(descriptor: &KernelDescriptor) -> Mode {
+        let floats = (descriptor.rsrc1() >> 12) & 0xff;
+        let register = floats
+            | u32::from(descriptor.dx10_clamp()) << 8
+            | u32::from(descriptor.ieee_mode()) << 9;
+        Mode { register, indexed_operands: 0 }
+    }
+
+    pub(crate) fn set_field(&mut self, offset: u32, width: u32, value: u32) {
+        let mask = (u32::MAX >> (32 - width)) << offset;
+        self.register = self.register & !mask | (value << offset) & mask;
+    }
+
+    /// How floats of this width treat denormals, or `None` if they are in a mode that the IR cannot express.
+    pub(crate) fn floats(self, bits: u32) -> Option<Denormals> {
+        let fields = self.register >> if bits == 32 { 0 } else { 2 };
+        let denormals =
+            Denormals { flush_inputs: fields & 0x10 == 0, flush_results: fields & 0x20 == 0 };
+        let flushes_halves = bits == 16 && (denormals.flush_inputs || denormals.flush_results);
+        (fields & 3 == 0 && !flushes_halves).then_some(denormals)
+    }
+
+    pub(crate) fn clamps_nan_to_zero(self) -> bool {
+        self.register & 0x100 != 0
+    }
+
+    pub(crate) fn is_ieee(self) -> bool {
+        self.register & 0x200 != 0
+    }
+}

@@ -1,0 +1,58 @@
+//! Conversions between formats.
+
+use wave_ir::{Alu, Expr};
+
+use super::Valu;
+use crate::bits::pack_halves;
+use crate::format::Format;
+
+/// `value` of format `from` in the format `to`, both as [`Valu::number`] has them.
+fn convert(to: Format, from: Format, value: Expr<'_>) -> Expr<'_> {
+    match (to.is_float(), from.is_float()) {
+        (true, true) if to == Format::F64 => value.unary(Alu::F32ToF64),
+        (true, true) if from == Format::F64 => value.unary(Alu::F64ToF32),
+        (true, true) => value,
+        (true, false) => value.unary(match (to == Format::F64, from.is_signed()) {
+            (true, true) => Alu::I32ToF64,
+            (true, false) => Alu::U32ToF64,
+            (false, true) => Alu::I32ToF32,
+            (false, false) => Alu::U32ToF32,
+        }),
+        (false, true) if to.bits < 32 => to.saturate(value.unary(Alu::FToI32)),
+        (false, true) => value.unary(if to.is_signed() { Alu::FToI32 } else { Alu::FToU32 }),
+        (false, false) if from.is_signed() => to.saturate(value),
+        (false, false) => value.umin((1u32 << to.bits) - 1),
+    }
+}
+
+fn to_half_toward_zero(x: Expr<'_>) -> Expr<'_> {
+    let nearest = x.unary(Alu::F32ToF16);
+    nearest - x.fabs().flt(nearest.unary(Alu::F16ToF32).fabs()).to_bit()
+}
+
+impl Valu<'_, '_> {
+    /// Lifts the instruction whose name, after `v_cvt_`, is `name`.
+    pub(super) fn convert(&mut self, name: &str) -> Option<()> {
+        if let Some(byte) = name.strip_prefix("f32_ubyte") {
+            let value = self.source(0, Format::U32)?.field(8 * byte.parse::<u32>().ok()?, 8);
+            return self.result(Format::F32, value.unary(Alu::I32ToF32));
+        }
+        let (rest, from) = Format::split(name)?;
+        let (manner, to) = Format::split(rest).or_else(|| Some(("", Format::parse(rest)?)))?;
+        let x = self.source(0, from)?;
+        let value = match manner {
+            "" => x,
+            "flr" => x.unary(Alu::Floor),
+            "rpi" => x.fadd(0.5).unary(Alu::Floor),
+            "off" => return self.result(to, x.unary(Alu::I32ToF32).fmul(0.0625)),
+            "pkrtz" | "pk" if to.bits == 16 => {
+                let narrow =
+                    |x| if manner == "pk" { convert(to, from, x) } else { to_half_toward_zero(x) };
+                let packed = pack_halves(narrow(x), narrow(self.source(1, from)?));
+                return self.write(32, packed);
+            }
+            _ => return None,
+        };
+        self.result(to, convert(to, from, value))
+    }
+}
