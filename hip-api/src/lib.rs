@@ -1,1 +1,71 @@
-//! A safe HIP runtime API, and the C ABI over it.
+//! The HIP runtime as a Rust library. It runs code that was built for an AMD GPU on whichever
+//! backend the machine has.
+//!
+//! ```
+//! use hip_api::{Buffer, Runtime, Settings, StreamKind};
+//!
+//! let runtime = Runtime::new(Settings::default())?;
+//! let device = runtime.device(0)?;
+//! let stream = device.create_stream(StreamKind::Blocking)?;
+//!
+//! let first = Buffer::from_slice(device, &[1u32, 2, 3])?;
+//! let second = Buffer::<u32>::zeroed(device, 3)?;
+//! second.copy_from(&first, &stream)?;
+//! assert_eq!(second.to_vec(&stream)?, [1, 2, 3]);
+//! # Ok::<(), hip_api::Error>(())
+//! ```
+//!
+//! There is no global state: a [`Runtime`] has [`Device`]s, and everything made from a device keeps
+//! it alive. All checks, and the order of work among [`Stream`]s, are written here, once for every
+//! backend. What remains `unsafe` is running a kernel, which may write wherever its arguments point,
+//! and working with bare addresses, as the C ABI does.
+
+#![warn(clippy::panic, clippy::print_stderr, clippy::print_stdout, clippy::unwrap_used)]
+
+mod allocations;
+mod backend;
+mod buffer;
+mod capture;
+mod device;
+mod error;
+mod event;
+mod function;
+mod graph;
+mod module;
+mod operation;
+mod order;
+mod runtime;
+mod settings;
+mod stream;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+pub use allocations::{Allocation, AllocationKind};
+pub use amd_common::code_object::{CodeError, FatBinary};
+pub use amd_common::device::{
+    DeviceError, DeviceInfo, Extent, FaultKind, MemoryKind, MemoryUsage, Pattern,
+};
+pub use amd_common::isa::TargetId;
+pub use amd_common::kernel::{Arguments, ArgumentsError, KernelMetadata};
+pub use backend::BackendKind;
+pub use backend_pal::{Tier, jit_status};
+pub use buffer::Buffer;
+pub use bytemuck::Pod;
+pub use capture::{CaptureMode, CaptureStatus};
+pub use device::Device;
+pub use error::{CaptureError, Error, GraphError, LaunchError, MemoryError, Result};
+pub use event::Event;
+pub use function::{Argument, Function, LaunchShape};
+pub use graph::{ExecutableGraph, Graph, NodeId};
+pub use module::Module;
+pub use operation::{Operation, Place};
+pub use runtime::Runtime;
+pub use settings::{OnFault, Setting, Settings};
+pub use stream::{Stream, StreamKind};
+
+/// Tells the user something, as one line on standard error.
+pub fn notify(message: impl Display) {
+    // One write keeps the line whole among other threads' output; a closed stream is not our error.
+    let _ = io::stderr().write_all(format!("anyhip: {message}\n").as_bytes());
+}

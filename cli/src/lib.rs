@@ -1,1 +1,0 @@
-//! Run HIP programs built for AMD GPUs on any machine.

@@ -1,0 +1,50 @@
+//! The options that all subcommands share. Each stands for one `ANYHIP_*` variable.
+
+use std::ffi::OsString;
+use std::{env, path};
+
+use clap::{Arg, ArgMatches, value_parser};
+use hip_api::{Runtime, Setting, Settings};
+
+use crate::Failure;
+
+pub struct Options {
+    /// What a program would see: the options over the environment.
+    pub settings: Settings,
+    /// The variables for the options that were given.
+    pub variables: Vec<(&'static str, OsString)>,
+}
+
+impl Options {
+    pub fn arguments() -> impl Iterator<Item = Arg> {
+        Setting::ALL.iter().map(|setting| {
+            Arg::new(setting.option)
+                .long(setting.option)
+                .value_name(setting.value_name)
+                .value_parser(value_parser!(OsString))
+                .overrides_with(setting.option)
+                .help(format!("{} [{}]", setting.help, setting.variable))
+        })
+    }
+
+    pub fn new(arguments: &ArgMatches) -> Result<Self, Failure> {
+        let given = |setting: &Setting| {
+            let value = arguments.get_one::<OsString>(setting.option)?;
+            // The program may change its directory before it reads the variable.
+            let absolute = path::absolute(value).ok().filter(|_| setting.value_name == "DIR");
+            Some(absolute.map_or_else(|| value.clone(), OsString::from))
+        };
+        let settings =
+            Settings::default().with(|s| given(s).or_else(|| env::var_os(s.variable)))?;
+        let variables = Setting::ALL.iter().filter_map(|s| Some((s.variable, given(s)?))).collect();
+        Ok(Self { settings, variables })
+    }
+
+    /// Refuses a backend or target that was asked for and cannot be had, before any program starts.
+    pub fn check_devices(&self) -> Result<(), Failure> {
+        if self.settings.backend.is_some() || self.settings.arch.is_some() {
+            Runtime::new(self.settings.clone())?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,104 @@
+// The bundle that hipcc made of module.hip.
+static std::string module_image() {
+  std::ifstream file(std::getenv("MODULE"), std::ios::binary);
+  return std::string(std::istreambuf_iterator<char>(file), {});
+}
+
+// Calls `change` with the offset of each code object in a bundle.
+template <class F>
+static void for_each_code_object(const std::string& image, F change) {
+  for (size_t at = 0; (at = image.find("\177ELF", at)) != image.npos; at++) change(at);
+}
+
+CASE(module_launches) {
+  hipModule_t module;
+  hipFunction_t affine;
+  OK(hipModuleLoad(&module, std::getenv("MODULE")));
+  OK(hipModuleGetFunction(&affine, module, "affine"));
+  CHECK(hipKernelNameRef(affine) == std::string("affine"));
+  Buffer<int> out(12);
+  struct {
+    char scale;
+    int* out;
+    long long offset;
+  } packed = {2, out.data, 5};
+  size_t size = sizeof packed;
+  void* separate[] = {&packed.scale, &packed.out, &packed.offset};
+  void* extra[] = {HIP_LAUNCH_PARAM_BUFFER_POINTER, &packed, HIP_LAUNCH_PARAM_BUFFER_SIZE, &size, HIP_LAUNCH_PARAM_END};
+  auto wanted = [&] { return tabulate(12, [&](int i) { return i * packed.scale + 105; }); };
+
+  OK(hipModuleLaunchKernel(affine, 3, 1, 1, 4, 1, 1, 0, 0, separate, nullptr));
+  SAME(out.read(), wanted());
+  packed.scale = 3;
+  OK(hipModuleLaunchKernel(affine, 3, 1, 1, 4, 1, 1, 0, 0, nullptr, extra));
+  SAME(out.read(), wanted());
+  packed.scale = 4;
+  OK(hipExtModuleLaunchKernel(affine, 12, 1, 1, 4, 1, 1, 0, 0, separate, nullptr));
+  SAME(out.read(), wanted());
+
+  GIVES(hipErrorInvalidValue, hipModuleLaunchKernel(affine, 1, 1, 1, 1, 1, 1, 0, 0, separate, extra));
+  GIVES(hipErrorNotFound, hipModuleGetFunction(&affine, module, "absent"));
+  OK(hipModuleUnload(module));
+  GIVES(hipErrorInvalidHandle, hipModuleLaunchKernel(affine, 1, 1, 1, 1, 1, 1, 0, 0, separate, nullptr));
+  GIVES(hipErrorInvalidHandle, hipModuleUnload(module));
+  GIVES(hipErrorFileNotFound, hipModuleLoad(&module, "/no such file"));
+}
+
+CASE(each_load_has_its_own_globals) {
+  for (int load = 0; load < 50; load++) {
+    hipModule_t module;
+    void* bias;
+    size_t size;
+    int value;
+    OK(hipModuleLoadData(&module, module_image().data()));
+    OK(hipModuleGetGlobal(&bias, &size, module, "bias"));
+    OK(hipMemcpyDtoH(&value, bias, size));
+    CHECK(size == sizeof value && value == 100);
+    OK(hipMemset(bias, 0, size));
+    OK(hipModuleUnload(module));
+  }
+}
+
+//! stderr: truncated
+CASE(a_truncated_file_is_an_error) {
+  FILE* file = std::tmpfile();
+  std::fwrite(module_image().data(), 1, 5000, file);
+  std::fflush(file);
+  hipModule_t module;
+  GIVES(hipErrorInvalidImage, hipModuleLoad(&module, ("/proc/self/fd/" + std::to_string(fileno(file))).c_str()));
+}
+
+//! stderr: truncated
+CASE(a_truncated_image_is_not_read_past_its_mapping) {
+  char* pages = (char*)mmap(nullptr, 1 << 20, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  CHECK(mprotect(pages, 8192, PROT_READ | PROT_WRITE) == 0);
+  std::memcpy(pages, module_image().data(), 8192);
+  hipModule_t module;
+  GIVES(hipErrorInvalidImage, hipModuleLoadData(&module, pages));
+}
+
+//! stderr: anyhip:
+CASE(a_corrupt_image_is_an_error) {
+  hipModule_t module;
+  GIVES(hipErrorInvalidImage, hipModuleLoadData(&module, std::string(100, 'x').data()));
+  GIVES(hipErrorInvalidValue, hipModuleLoadData(&module, nullptr));
+  std::string image = module_image();
+  for_each_code_object(image, [&](size_t at) { std::memset(&image[at + 32], 0x7f, 16); });
+  GIVES(hipErrorInvalidImage, hipModuleLoadData(&module, image.data()));
+}
+
+CASE(no_damaged_byte_crashes_the_loader) {
+  CHECK(std::freopen("/dev/null", "w", stderr));
+  const std::string intact = module_image();
+  int refused = 0;
+  for (unsigned round = 0; round < 300; round++) {
+    std::string image = intact;
+    for_each_code_object(intact, [&](size_t at) { image[at + noise(round) % 2048] ^= 1 + noise(~round) % 255; });
+    hipModule_t module;
+    hipError_t status = hipModuleLoadData(&module, image.data());
+    CHECK(status != hipErrorUnknown);
+    if (status == hipSuccess) OK(hipModuleUnload(module));
+    refused += status != hipSuccess;
+  }
+  CHECK(refused > 0);
+}

@@ -1,0 +1,133 @@
+CASE(stream_handles) {
+  hipStream_t stream;
+  unsigned flags;
+  int least, greatest, priority;
+  OK(hipDeviceGetStreamPriorityRange(&least, &greatest));
+  OK(hipStreamCreateWithPriority(&stream, hipStreamNonBlocking, -100));
+  OK(hipStreamGetFlags(stream, &flags));
+  OK(hipStreamGetPriority(stream, &priority));
+  CHECK(flags == hipStreamNonBlocking && priority == greatest);
+  OK(hipStreamDestroy(stream));
+  new_stream();
+  GIVES(hipErrorContextIsDestroyed, hipStreamSynchronize(stream));
+  GIVES(hipErrorContextIsDestroyed, hipStreamDestroy(stream));
+  GIVES(hipErrorContextIsDestroyed, hipStreamQuery((hipStream_t)new_event()));
+  GIVES(hipErrorInvalidHandle, hipStreamDestroy(nullptr));
+  GIVES(hipErrorInvalidValue, hipStreamCreateWithFlags(&stream, 8));
+}
+
+CASE(the_null_stream_orders_itself_with_blocking_streams) {
+  int* number = pinned_zero();
+  hipStream_t first = new_stream(), last = new_stream();
+  Gate gate(first);
+  append_digit<<<1, 1, 0, first>>>(number, 1);
+  append_digit<<<1, 1>>>(number, 2);
+  append_digit<<<1, 1, 0, hipStreamPerThread>>>(number, 3);
+  append_digit<<<1, 1>>>(number, 4);
+  append_digit<<<1, 1, 0, last>>>(number, 5);
+  GIVES(hipErrorNotReady, hipStreamQuery(last));
+  CHECK(*number == 0);
+  gate.open();
+  OK(hipStreamSynchronize(0));
+  CHECK(*number == 12345);
+}
+
+CASE(non_blocking_streams_ignore_the_null_stream) {
+  int* number = pinned_zero();
+  hipStream_t held = new_stream(hipStreamNonBlocking), free = new_stream(hipStreamNonBlocking);
+  Gate held_gate(held), null_gate(0);
+  append_digit<<<1, 1, 0, held>>>(number, 3);
+  append_digit<<<1, 1>>>(number, 2);
+  append_digit<<<1, 1, 0, free>>>(number, 1);
+  OK(hipStreamSynchronize(free));
+  null_gate.open();
+  OK(hipStreamSynchronize(0));
+  held_gate.open();
+  finish();
+  CHECK(*number == 123);
+}
+
+CASE(a_destroyed_stream_finishes_its_work) {
+  int* number = pinned_zero();
+  hipStream_t stream = new_stream();
+  Gate gate(stream);
+  append_digit<<<1, 1, 0, stream>>>(number, 1);
+  OK(hipStreamDestroy(stream));
+  append_digit<<<1, 1>>>(number, 2);
+  gate.open();
+  finish();
+  CHECK(*number == 12);
+}
+
+CASE(a_waiting_thread_does_not_block_others) {
+  hipStream_t held = new_stream(hipStreamNonBlocking);
+  Gate gate(held);
+  std::thread waiter([] { OK(hipDeviceSynchronize()); });
+  for (int round = 0; round < 20; round++) {
+    int* number = pinned_zero();
+    hipStream_t stream = new_stream();
+    append_digit<<<1, 1, 0, stream>>>(number, 1);
+    OK(hipStreamSynchronize(stream));
+    OK(hipStreamDestroy(stream));
+    CHECK(*number == 1);
+  }
+  gate.open();
+  waiter.join();
+}
+
+CASE(host_functions_run_in_stream_order) {
+  static hipStream_t stream = new_stream();
+  int* number = pinned_zero();
+  append_digit<<<1, 1, 0, stream>>>(number, 1);
+  OK(hipLaunchHostFunc(stream, [](void* number) { *(int*)number *= 2; }, number));
+  append_digit<<<1, 1, 0, stream>>>(number, 3);
+  auto callback = [](hipStream_t given, hipError_t status, void* number) {
+    if (given == stream && status == hipSuccess) *(int*)number *= -1;
+  };
+  OK(hipStreamAddCallback(stream, callback, number, 0));
+  OK(hipStreamSynchronize(stream));
+  CHECK(*number == -23);
+  GIVES(hipErrorInvalidValue, hipLaunchHostFunc(stream, nullptr, nullptr));
+}
+
+CASE(a_stream_waits_for_the_record_current_at_the_call) {
+  int* number = pinned_zero();
+  hipStream_t producer = new_stream(), consumer = new_stream(), idle = new_stream();
+  hipEvent_t event = new_event();
+  Gate gate(producer);
+  append_digit<<<1, 1, 0, producer>>>(number, 1);
+  OK(hipEventRecord(event, producer));
+  GIVES(hipErrorNotReady, hipEventQuery(event));
+  OK(hipStreamWaitEvent(consumer, event, 0));
+  OK(hipEventRecord(event, idle));
+  OK(hipEventSynchronize(event));
+  OK(hipEventDestroy(event));
+  append_digit<<<1, 1, 0, consumer>>>(number, 2);
+  GIVES(hipErrorNotReady, hipStreamQuery(consumer));
+  gate.open();
+  OK(hipStreamSynchronize(consumer));
+  CHECK(*number == 12);
+  GIVES(hipErrorInvalidHandle, hipEventQuery(event));
+}
+
+CASE(event_timing) {
+  hipEvent_t start = new_event(), stop = new_event(), untimed = new_event(hipEventDisableTiming);
+  float forward, backward;
+  OK(hipEventQuery(start));
+  OK(hipEventSynchronize(start));
+  OK(hipStreamWaitEvent(0, start, 0));
+  GIVES(hipErrorInvalidHandle, hipEventElapsedTime(&forward, start, stop));
+  OK(hipEventRecord(start, 0));
+  Gate gate(0);
+  OK(hipEventRecord(untimed, 0));
+  OK(hipEventRecord(stop, 0));
+  GIVES(hipErrorNotReady, hipEventElapsedTime(&forward, start, stop));
+  gate.open();
+  OK(hipEventSynchronize(stop));
+  OK(hipEventElapsedTime(&forward, start, stop));
+  OK(hipEventElapsedTime(&backward, stop, start));
+  CHECK(forward > 0 && backward == -forward);
+  GIVES(hipErrorInvalidHandle, hipEventElapsedTime(&forward, start, untimed));
+  GIVES(hipErrorInvalidHandle, hipEventRecord(nullptr, 0));
+  GIVES(hipErrorInvalidValue, hipEventCreateWithFlags(&start, hipEventInterprocess));
+}

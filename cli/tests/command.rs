@@ -1,0 +1,150 @@
+//! The `anyhip` command, and how its libraries meet the loader.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use hip_exports::{Export, MAJOR_VERSIONS};
+use object::read::elf::{ElfFile64, Sym};
+use object::{LittleEndian as LE, SymbolIndex};
+use serde_json::Value;
+use tempfile::TempDir;
+
+const ANYHIP: &str = env!("CARGO_BIN_EXE_anyhip");
+
+/// A command that inherits neither the user's settings nor the search path that cargo sets up.
+fn clean(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    command
+}
+
+fn anyhip(arguments: &[&str]) -> Output {
+    clean(ANYHIP).args(arguments).output().unwrap()
+}
+
+fn stdout(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn info(options: &[&str]) -> Value {
+    serde_json::from_str(&stdout(clean(ANYHIP).args(["info", "--json"]).args(options))).unwrap()
+}
+
+fn libraries() -> PathBuf {
+    info(&[])["libraries"]["detail"].as_str().unwrap().into()
+}
+
+fn compile(directory: &Path, output: &str, source: &str, flags: &[&str]) {
+    fs::write(directory.join("source.c"), source).unwrap();
+    stdout(clean("cc").current_dir(directory).args(["source.c", "-o", output]).args(flags));
+}
+
+#[test]
+fn run_passes_arguments_status_and_signals_through() {
+    let output = anyhip(&["run", "sh", "-c", r#"printf %s "$1"; exit 7"#, "sh", "--arch"]);
+    assert_eq!((output.status.code(), &*output.stdout), (Some(7), &b"--arch"[..]));
+    assert_eq!(
+        anyhip(&["run", "--", "sh", "-c", "kill -PIPE $$"]).status.signal(),
+        Some(libc::SIGPIPE)
+    );
+    assert_eq!(anyhip(&["run", "--", "/no/such/program"]).status.code(), Some(127));
+}
+
+#[test]
+fn bad_options_stop_before_the_program_starts() {
+    for (option, cause) in [
+        ("--arch=gfx9000", "not a known AMD GPU processor"),
+        ("--arch=gfx803", "choose from"),
+        ("--backend=roc", "the roc backend is not available"),
+        ("--devices=many", "expected a number"),
+        ("--on-fault=ignore", "expected error or abort"),
+    ] {
+        let output = anyhip(&["run", option, "--", "echo", "started"]);
+        assert_eq!((output.status.code(), &*output.stdout), (Some(125), &[][..]));
+        assert!(String::from_utf8_lossy(&output.stderr).contains(cause), "{output:?}");
+    }
+}
+
+#[test]
+fn env_keeps_text_as_text_and_the_old_search_path() {
+    let cache = "/it's \"ça\" $HOME `pwd`\n\\";
+    let script = r#"eval "$("$0" env --cache-dir "$1")"; printf '%s|' "$ANYHIP_CACHE_DIR" "$LD_LIBRARY_PATH""#;
+    let shell = || {
+        let mut shell = clean("sh");
+        shell.args(["-c", script, ANYHIP, cache]);
+        shell
+    };
+    let ours = libraries().display().to_string();
+    assert_eq!(stdout(&mut shell()), format!("{cache}|{ours}|"));
+    assert_eq!(stdout(shell().env("LD_LIBRARY_PATH", "/old")), format!("{cache}|{ours}:/old|"));
+}
+
+#[test]
+fn info_lists_devices_and_reasons() {
+    let report = info(&["--devices=2", "--arch=gfx90a"]);
+    assert_eq!(report["backend"], "pal-cpu");
+    assert_eq!(report["devices"][1]["target"], "gfx90a");
+    assert_eq!(report["devices"][1]["wave_size"], 64);
+    for backend in report["backends"].as_array().unwrap() {
+        assert_eq!(backend["available"] == false, backend["reason"].is_string(), "{backend}");
+    }
+    assert!(stdout(clean(ANYHIP).arg("info")).contains("gfx1030 on pal-cpu, wave32"));
+}
+
+#[test]
+fn each_library_exports_its_table_and_nothing_else() {
+    for major in MAJOR_VERSIONS {
+        let bytes = fs::read(libraries().join(format!("libamdhip64.so.{major}"))).unwrap();
+        let file = ElfFile64::<LE>::parse(&*bytes).unwrap();
+        let versions = file.elf_section_table().versions(LE, &*bytes).unwrap().unwrap();
+        let symbols = file.elf_dynamic_symbol_table();
+        let name_and_node = |(index, symbol): (SymbolIndex, _)| {
+            let version = versions.version(versions.version_index(LE, index)).unwrap();
+            (symbols.symbol_name(LE, symbol).unwrap(), version.map_or(&[][..], |v| v.name()))
+        };
+        let defined = symbols.enumerate().filter(|(_, symbol)| symbol.is_definition(LE));
+        let mut found: Vec<_> = defined.map(name_and_node).collect();
+        found.sort_unstable();
+        let listed: Vec<_> =
+            Export::of(major).map(|e| (e.name.as_bytes(), e.node.as_bytes())).collect();
+        assert!(found == listed, "libamdhip64.so.{major} differs from exports.txt");
+    }
+}
+
+/// Also shows that the command works from a copy, and from a path with spaces.
+#[test]
+fn our_libraries_win_over_a_programs_own() {
+    let scratch = TempDir::with_prefix_in("with space é", env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let (here, copy) = (scratch.path(), scratch.path().join("copy"));
+    fs::create_dir(&copy).unwrap();
+    fs::hard_link(ANYHIP, copy.join("anyhip")).unwrap();
+    let names =
+        "libanyhip_so5.so libanyhip_so6.so libamdhip64.so.5 libamdhip64.so.6 libamdhip64.so";
+    for name in names.split(' ') {
+        fs::hard_link(libraries().join(name), copy.join(name)).unwrap();
+    }
+
+    let impostor = "int hipRuntimeGetVersion(int *version) { return *version = 0; }";
+    compile(here, "libamdhip64.so.5", impostor, &["-shared", "-Wl,-soname,libamdhip64.so.5"]);
+    let main = |call| {
+        let headers = "#include <dlfcn.h>\n#include <stdio.h>\nint hipRuntimeGetVersion(int *);\n";
+        format!(r#"{headers} int main() {{ int v; {call}(&v); printf("%d", v / 10000000); }}"#)
+    };
+    for (program, tags) in [("rpath", "--disable-new-dtags"), ("runpath", "--enable-new-dtags")] {
+        let search = format!("-Wl,{tags},-rpath,$ORIGIN");
+        compile(here, program, &main("hipRuntimeGetVersion"), &["libamdhip64.so.5", &search]);
+        assert_eq!(stdout(&mut clean(here.join(program))), "0");
+    }
+    let opened =
+        r#"((int (*)(int *))dlsym(dlopen("libamdhip64.so", RTLD_NOW), "hipRuntimeGetVersion"))"#;
+    compile(here, "dlopen", &main(opened), &["-ldl"]);
+
+    for (program, major) in [("rpath", "5"), ("runpath", "5"), ("dlopen", "6")] {
+        assert_eq!(stdout(clean(copy.join("anyhip")).arg("run").arg(here.join(program))), major);
+    }
+}

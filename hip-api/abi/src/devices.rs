@@ -1,0 +1,194 @@
+//! Choosing, configuring and waiting for devices.
+
+use std::cell::Cell;
+use std::ops::Deref;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+
+use hip_api::{Device, Event};
+
+use crate::params::{Out, require};
+use crate::process::Process;
+use crate::registry::Handled;
+use crate::shim::{Call, Param};
+use crate::status::{Result, Status};
+use crate::streams::StreamObject;
+
+const LIMIT_STACK_SIZE: u32 = 0;
+const LIMIT_PRINTF_FIFO_SIZE: u32 = 1;
+const LIMIT_MALLOC_HEAP_SIZE: u32 = 2;
+
+const SCHEDULE_MASK: u32 = 0x7;
+const ALL_DEVICE_FLAGS: u32 = 0x1f;
+
+thread_local! {
+    static CURRENT: Cell<usize> = const { Cell::new(0) };
+}
+
+/// A device, with what only the C API keeps about it.
+pub struct Context {
+    pub(crate) null_stream: StreamObject,
+    flags: AtomicU32,
+    /// A bit for each device to which peer access was enabled.
+    peers: AtomicU64,
+    /// Neither printf nor the device's heap has a cap here, so these two are only remembered.
+    printf_fifo_bytes: AtomicUsize,
+    heap_bytes: AtomicUsize,
+}
+
+impl Context {
+    pub(crate) fn new(device: &Device) -> Self {
+        Self {
+            null_stream: StreamObject::new(device.null_stream()),
+            flags: AtomicU32::new(0),
+            peers: AtomicU64::new(0),
+            printf_fifo_bytes: AtomicUsize::new(1 << 20),
+            heap_bytes: AtomicUsize::new(8 << 20),
+        }
+    }
+
+    /// The calling thread's device.
+    #[inline]
+    pub(crate) fn current() -> Result<&'static Self> {
+        Process::get()?.contexts.get(CURRENT.get()).ok_or(Status::NoDevice)
+    }
+
+    pub(crate) fn at(ordinal: i32) -> Result<&'static Self> {
+        Process::get()?.contexts.get(ordinal as usize).ok_or(Status::InvalidDevice)
+    }
+
+    fn remembered_limit(&self, limit: u32) -> Result<&AtomicUsize> {
+        match limit {
+            LIMIT_PRINTF_FIFO_SIZE => Ok(&self.printf_fifo_bytes),
+            LIMIT_MALLOC_HEAP_SIZE => Ok(&self.heap_bytes),
+            _ => Err(Status::UnsupportedLimit),
+        }
+    }
+}
+
+impl Deref for Context {
+    type Target = Device;
+
+    fn deref(&self) -> &Device {
+        self.null_stream.device()
+    }
+}
+
+/// A device that is given by its ordinal.
+pub type Ordinal = &'static Context;
+
+impl Param for Ordinal {
+    type C = i32;
+
+    unsafe fn from_c(ordinal: i32, _: Call) -> Result<Self> {
+        Context::at(ordinal)
+    }
+}
+
+pub fn init(flags: u32) -> Result {
+    require(flags == 0)?;
+    Process::get().map(drop)
+}
+
+/// The last release of each major version, which is the one whose behaviour is followed.
+pub fn version(out: Out<i32>, call: Call) -> Result {
+    let (minor, patch) = if call.major == 5 { (7, 31921) } else { (4, 43484) };
+    out.give(i32::from(call.major) * 10_000_000 + minor * 100_000 + patch)
+}
+
+pub fn count(out: Out<i32>) -> Result {
+    out.set(0);
+    out.give(Process::get()?.contexts.len() as i32)
+}
+
+pub fn current(out: Out<i32>) -> Result {
+    by_ordinal(out, Context::current()?)
+}
+
+pub fn by_ordinal(out: Out<i32>, device: Ordinal) -> Result {
+    out.give(device.ordinal() as i32)
+}
+
+pub fn set_current(device: Ordinal) -> Result {
+    CURRENT.set(device.ordinal());
+    Ok(())
+}
+
+pub fn synchronize(_: Call) -> Result {
+    Ok(Context::current()?.synchronize()?)
+}
+
+pub fn reset(_: Call) -> Result {
+    let device = Context::current()?;
+    StreamObject::registry().remove_if(|stream| stream.device().ordinal() == device.ordinal());
+    Event::registry().remove_if(|event| event.device().ordinal() == device.ordinal());
+    // SAFETY: a program that resets a device gives up all its memory.
+    unsafe { device.reset() };
+    device.flags.store(0, Relaxed);
+    device.peers.store(0, Relaxed);
+    Ok(())
+}
+
+pub fn flags(out: Out<u32>) -> Result {
+    out.give(Context::current()?.flags.load(Relaxed))
+}
+
+pub fn set_flags(flags: u32) -> Result {
+    require(flags & !ALL_DEVICE_FLAGS == 0 && (flags & SCHEDULE_MASK).count_ones() <= 1)?;
+    Context::current()?.flags.store(flags, Relaxed);
+    Ok(())
+}
+
+pub fn limit(out: Out<usize>, limit: u32) -> Result {
+    let device = Context::current()?;
+    out.give(match limit {
+        LIMIT_STACK_SIZE => device.stack_bytes() as usize,
+        _ => device.remembered_limit(limit)?.load(Relaxed),
+    })
+}
+
+pub fn set_limit(limit: u32, value: usize) -> Result {
+    let device = Context::current()?;
+    match limit {
+        LIMIT_STACK_SIZE => device.set_stack_bytes(value)?,
+        _ => device.remembered_limit(limit)?.store(value, Relaxed),
+    }
+    Ok(())
+}
+
+/// A preference for how to split a cache that AMD GPUs do not split.
+pub fn prefer_cache(preference: u32) -> Result {
+    require(preference <= 3)
+}
+
+/// The devices of a backend share one address space, so each reaches all the others.
+pub fn can_access_peer(out: Out<i32>, device: Ordinal, peer: Ordinal) -> Result {
+    out.give((device.ordinal() != peer.ordinal()).into())
+}
+
+pub fn enable_peer_access(peer: Ordinal, flags: u32) -> Result {
+    require(flags == 0)?;
+    let (peers, bit) = peer_bit(peer)?;
+    if peers.fetch_or(bit, Relaxed) & bit == 0 {
+        Ok(())
+    } else {
+        Err(Status::PeerAccessAlreadyEnabled)
+    }
+}
+
+pub fn disable_peer_access(peer: Ordinal) -> Result {
+    let (peers, bit) = peer_bit(peer)?;
+    if peers.fetch_and(!bit, Relaxed) & bit != 0 {
+        Ok(())
+    } else {
+        Err(Status::PeerAccessNotEnabled)
+    }
+}
+
+fn peer_bit(peer: Ordinal) -> Result<(&'static AtomicU64, u64)> {
+    let device = Context::current()?;
+    if device.ordinal() == peer.ordinal() {
+        return Err(Status::InvalidDevice);
+    }
+    Ok((&device.peers, 1 << peer.ordinal()))
+}

@@ -1,0 +1,129 @@
+//! Allocating, registering and freeing memory.
+
+use hip_api::{Allocation, AllocationKind, MemoryKind};
+
+use crate::copies::{Extent3, PitchedPointer};
+use crate::devices::Context;
+use crate::params::{Address, Out, require};
+use crate::process::Process;
+use crate::status::{Result, Status};
+use crate::streams::StreamArg;
+
+/// Rows of pitched memory start at multiples of this, as does every allocation.
+pub(crate) const ALIGNMENT: usize = 256;
+
+const LAST_DEVICE_FLAG: u32 = 4;
+const HOST_COHERENCE_FLAGS: u32 = 0xc000_0000;
+const ALL_HOST_FLAGS: u32 = 0xe000_0007;
+const ALL_REGISTER_FLAGS: u32 = 0xf;
+const ATTACH_GLOBAL: u32 = 1;
+const ATTACH_HOST: u32 = 2;
+const CPU_DEVICE: i32 = -1;
+
+fn allocate(out: Out<Address>, kind: MemoryKind, size: usize, flags: u32) -> Result {
+    out.set(Address::NULL);
+    let device = Context::current()?;
+    if size != 0 {
+        out.set(Address(device.allocate(kind, size, flags)?.start));
+    }
+    Ok(())
+}
+
+pub(crate) fn find(address: Address) -> Result<Allocation> {
+    Process::get()?.runtime.find_allocation(address.0).ok_or(Status::InvalidValue)
+}
+
+pub fn device(out: Out<Address>, size: usize) -> Result {
+    allocate(out, MemoryKind::Device, size, 0)
+}
+
+pub fn device_with_flags(out: Out<Address>, size: usize, flags: u32) -> Result {
+    require(flags <= LAST_DEVICE_FLAG)?;
+    allocate(out, MemoryKind::Device, size, flags)
+}
+
+pub fn host(out: Out<Address>, size: usize) -> Result {
+    host_with_flags(out, size, 0)
+}
+
+pub fn host_with_flags(out: Out<Address>, size: usize, flags: u32) -> Result {
+    require(flags & !ALL_HOST_FLAGS == 0 && flags & HOST_COHERENCE_FLAGS != HOST_COHERENCE_FLAGS)?;
+    allocate(out, MemoryKind::Host, size, flags)
+}
+
+pub fn managed(out: Out<Address>, size: usize, flags: u32) -> Result {
+    require(size != 0 && matches!(flags, ATTACH_GLOBAL | ATTACH_HOST))?;
+    allocate(out, MemoryKind::Managed, size, flags)
+}
+
+pub fn pitched(out: Out<Address>, pitch: Out<usize>, width: usize, rows: usize) -> Result {
+    pitch.set(pitch_for(width)?);
+    device(out, pitch_for(width)?.saturating_mul(rows))
+}
+
+pub fn pitched_3d(out: Out<PitchedPointer>, extent: Extent3) -> Result {
+    let Extent3 { width, height, depth } = extent;
+    let pitch = pitch_for(width)?;
+    out.set(PitchedPointer { address: Address::NULL, pitch, width, height });
+    // SAFETY: the address is the struct's first field.
+    device(unsafe { out.cast() }, pitch.saturating_mul(height).saturating_mul(depth))
+}
+
+fn pitch_for(width: usize) -> Result<usize> {
+    width.checked_next_multiple_of(ALIGNMENT).ok_or(Status::OutOfMemory)
+}
+
+pub fn free(address: Address) -> Result {
+    let runtime = &Process::get()?.runtime;
+    if address != Address::NULL {
+        // SAFETY: the program gives the memory up.
+        unsafe { runtime.free(address.0) }?;
+    }
+    Ok(())
+}
+
+pub fn free_host(address: Address) -> Result {
+    require(address == Address::NULL || find(address)?.is_host_visible())?;
+    free(address)
+}
+
+pub fn register(address: Address, size: usize, flags: u32) -> Result {
+    require(flags & !ALL_REGISTER_FLAGS == 0)?;
+    // SAFETY: the program keeps the memory mapped until it unregisters it.
+    unsafe { Context::current()?.register_host(address.0, size, flags) }?;
+    Ok(())
+}
+
+pub fn unregister(address: Address) -> Result {
+    if find(address.non_null()?).is_ok_and(|found| found.kind == AllocationKind::ManagedVariable) {
+        return Err(Status::HostMemoryNotRegistered);
+    }
+    // SAFETY: the program gives the registration up.
+    Ok(unsafe { Process::get()?.runtime.unregister_host(address.0) }?)
+}
+
+pub fn usage(free: Option<Out<u64>>, total: Option<Out<u64>>) -> Result {
+    let usage = Context::current()?.memory_usage();
+    Out::offer(free, usage.free);
+    Out::offer(total, usage.total);
+    Ok(())
+}
+
+/// Managed memory is wherever it is used, so a hint on where to keep it is checked and no more.
+fn check_hint(address: Address, size: usize, device: i32) -> Result {
+    require(size != 0 && size as u64 <= find(address)?.range().end - address.0)?;
+    if device == CPU_DEVICE { Ok(()) } else { Context::at(device).map(drop) }
+}
+
+pub fn prefetch(address: Address, size: usize, device: i32, _: StreamArg) -> Result {
+    check_hint(address, size, device)
+}
+
+pub fn advise(address: Address, size: usize, advice: u32, device: i32) -> Result {
+    // Only advice on a preferred location and on who accesses the memory names a device.
+    match advice {
+        3 | 5 | 6 => check_hint(address, size, device),
+        1 | 2 | 4 | 100 | 101 => check_hint(address, size, CPU_DEVICE),
+        _ => Err(Status::InvalidValue),
+    }
+}

@@ -1,0 +1,68 @@
+//! The process's one runtime. It starts at the first call that needs it and is never dropped, so
+//! static destructors can still use it.
+
+use std::cell::Cell;
+use std::sync::OnceLock;
+
+use hip_api::{OnFault, Runtime, Settings};
+
+use crate::devices::Context;
+use crate::registration;
+use crate::status::Result;
+
+pub struct Process {
+    pub runtime: Runtime,
+    /// One for each device, by ordinal.
+    pub contexts: Box<[Context]>,
+    id: u32,
+}
+
+static PROCESS: OnceLock<Result<Process>> = OnceLock::new();
+
+thread_local! {
+    static IN_CALLBACK: Cell<bool> = const { Cell::new(false) };
+}
+
+impl Process {
+    #[inline]
+    pub fn get() -> Result<&'static Self> {
+        PROCESS.get_or_init(Self::start).as_ref().map_err(|&status| status)
+    }
+
+    pub fn if_started() -> Option<&'static Self> {
+        PROCESS.get()?.as_ref().ok()
+    }
+
+    fn start() -> Result<Self> {
+        let settings = Settings { on_fault: OnFault::Abort, ..Settings::default() };
+        let settings = settings.with_environment()?;
+        let carried = settings.arch.map_or_else(registration::carried_targets, |_| Vec::new());
+        let runtime = Runtime::for_targets(settings, &carried)?;
+        registration::share_managed_variables(&runtime)?;
+        // SAFETY: the library is never unloaded, so the handler stays callable.
+        unsafe { libc::atexit(finish_queued_work) };
+        let contexts = runtime.devices().iter().map(Context::new).collect();
+        Ok(Self { runtime, contexts, id: std::process::id() })
+    }
+
+    /// Whether waiting for a device can ever end. It cannot if `exit` was called from a stream's
+    /// callback, or in a forked child, which has none of the runtime's threads.
+    pub fn can_wait(&self) -> bool {
+        !IN_CALLBACK.get() && self.id == std::process::id()
+    }
+}
+
+/// Runs one of the program's own functions on behalf of a stream.
+pub fn call_back(function: impl FnOnce()) {
+    IN_CALLBACK.set(true);
+    function();
+    IN_CALLBACK.set(false);
+}
+
+extern "C" fn finish_queued_work() {
+    let Some(process) = Process::if_started().filter(|process| process.can_wait()) else { return };
+    for device in process.runtime.devices() {
+        // A fault is printed, and there is nobody left to return it to.
+        let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| device.drain()));
+    }
+}

@@ -1,0 +1,3 @@
+//! `libamdhip64.so.5`.
+
+include!(concat!(env!("OUT_DIR"), "/exports.rs"));

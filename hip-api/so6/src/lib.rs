@@ -1,0 +1,3 @@
+//! `libamdhip64.so.6`.
+
+include!(concat!(env!("OUT_DIR"), "/exports.rs"));

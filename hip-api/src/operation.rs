@@ -1,0 +1,179 @@
+//! Checked work, ready for a stream to run or a graph to keep.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use amd_common::device::{Command, Launch, Region, Residence};
+
+use crate::device::DeviceId;
+use crate::{Allocation, Device, DeviceError, Extent, MemoryError, Pattern, Result};
+
+/// The most bytes that a copy from pageable memory stages, so that the host need not wait for it.
+const MAX_STAGED_BYTES: usize = 1 << 20;
+
+/// One piece of work. Making one checks it; nothing happens until a stream is given it.
+#[derive(Clone)]
+pub struct Operation(pub(crate) Work);
+
+#[derive(Clone)]
+pub(crate) enum Work {
+    Nothing,
+    Launch { device: DeviceId, launch: Launch },
+    Copy { to: Region, from: Region, extent: Extent, pace: Pace },
+    Fill { to: Region, pattern: Pattern, extent: Extent, pace: Pace },
+    Host(Arc<dyn Fn() + Send + Sync>),
+}
+
+/// When HIP makes the host wait for a copy or fill.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pace {
+    /// Not even in the blocking form, because the host cannot see the memory.
+    NeverWaits,
+    /// In the blocking form only.
+    WaitsIfAsked,
+    /// In the blocking form only, if the other form first sets the source's bytes aside.
+    Staged,
+    /// In both forms, because the host is free to reuse the memory on return.
+    AlwaysWaits,
+}
+
+/// One end of a copy or fill.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// The first byte.
+    pub address: u64,
+    /// Bytes from one row to the next.
+    pub row_pitch: usize,
+    /// Bytes from one slice to the next.
+    pub slice_pitch: usize,
+}
+
+impl Place {
+    /// A place with one row.
+    pub const fn linear(address: u64) -> Self {
+        Self::pitched(address, 0)
+    }
+
+    /// A place with one slice.
+    pub const fn pitched(address: u64, row_pitch: usize) -> Self {
+        Self { address, row_pitch, slice_pitch: 0 }
+    }
+
+    /// Finds what memory this is, and checks that a non-empty `extent` stays inside it.
+    fn resolve(self, device: &Device, extent: Extent) -> Result<(Region, Option<Allocation>)> {
+        let Self { address, row_pitch, slice_pitch } = self;
+        if address == 0 {
+            return Err(MemoryError::Null.into());
+        }
+        let out_of_bounds = MemoryError::OutOfBounds(address);
+        let repeat = |needed: usize, count: usize, pitch: usize| {
+            if count > 1 && pitch < needed {
+                return Err(MemoryError::Pitch { pitch, needed });
+            }
+            let last = (count - 1).checked_mul(pitch);
+            last.and_then(|last| last.checked_add(needed)).ok_or(out_of_bounds)
+        };
+        let span =
+            repeat(repeat(extent.width, extent.height, row_pitch)?, extent.depth, slice_pitch)?;
+
+        let allocation = device.shared().allocations.find(address);
+        let limit = allocation.map_or(isize::MAX as u64, |allocation| allocation.range().end);
+        if span as u64 > limit.saturating_sub(address) {
+            return Err(out_of_bounds.into());
+        }
+        let residence = allocation.map_or(Residence::Pageable, |allocation| allocation.residence());
+        Ok((Region { address, residence, row_pitch, slice_pitch }, allocation))
+    }
+}
+
+impl Operation {
+    /// Does nothing, which in a graph is a way to join dependencies.
+    pub const NOTHING: Self = Self(Work::Nothing);
+
+    /// Copies a box of bytes. The direction follows from what memory the two places are.
+    pub fn copy(device: &Device, to: Place, from: Place, extent: Extent) -> Result<Self> {
+        if is_empty(extent) {
+            return Ok(Self::NOTHING);
+        }
+        let (to, destination) = to.resolve(device, extent)?;
+        let (from, source) = from.resolve(device, extent)?;
+        let one_device = destination.map(|to| to.device) == source.map(|from| from.device);
+        let small = extent == Extent::linear(extent.width) && extent.width <= MAX_STAGED_BYTES;
+        let pace = match (to.residence, from.residence) {
+            (Residence::Device, Residence::Device) if one_device => Pace::NeverWaits,
+            (Residence::Device, Residence::Pageable) if small => Pace::Staged,
+            (Residence::Pageable, _) | (_, Residence::Pageable) => Pace::AlwaysWaits,
+            (Residence::Shared, Residence::Shared) => Pace::AlwaysWaits,
+            _ => Pace::WaitsIfAsked,
+        };
+        Ok(Self(Work::Copy { to, from, extent, pace }))
+    }
+
+    /// Repeats a pattern over each row of a box, in memory that the runtime knows.
+    pub fn fill(device: &Device, to: Place, pattern: Pattern, extent: Extent) -> Result<Self> {
+        if is_empty(extent) {
+            return Ok(Self::NOTHING);
+        }
+        let pattern_bytes = match pattern {
+            Pattern::U8(_) => 1,
+            Pattern::U16(_) => 2,
+            Pattern::U32(_) => 4,
+        };
+        if !extent.width.is_multiple_of(pattern_bytes) {
+            return Err(MemoryError::PartialPattern(extent.width).into());
+        }
+        let (to, allocation) = to.resolve(device, extent)?;
+        let allocation = allocation.ok_or(MemoryError::Unknown(to.address))?;
+        let hidden = to.address == allocation.start && !allocation.is_host_visible();
+        let pace = if hidden { Pace::NeverWaits } else { Pace::WaitsIfAsked };
+        Ok(Self(Work::Fill { to, pattern, extent, pace }))
+    }
+
+    /// Calls a function on a runtime thread, unless the device has faulted. Later work waits for it,
+    /// so it must not wait for the device itself.
+    pub fn host(function: impl Fn() + Send + Sync + 'static) -> Self {
+        Self(Work::Host(Arc::new(function)))
+    }
+
+    /// Whether this is a copy with the host's pageable memory at both ends.
+    pub fn copies_only_pageable_memory(&self) -> bool {
+        matches!(&self.0, Work::Copy { to, from, .. }
+            if [to.residence, from.residence] == [Residence::Pageable; 2])
+    }
+
+    pub(crate) fn pace(&self) -> Pace {
+        match self.0 {
+            Work::Copy { pace, .. } | Work::Fill { pace, .. } => pace,
+            Work::Nothing => Pace::NeverWaits,
+            Work::Launch { .. } | Work::Host(_) => Pace::WaitsIfAsked,
+        }
+    }
+
+    /// The command, if any, that does this work on a queue of `device`.
+    #[inline]
+    pub(crate) fn into_command(self, device: &Device) -> Result<Option<Command>> {
+        Ok(Some(match self.0 {
+            Work::Nothing => return Ok(None),
+            Work::Launch { device: owner, launch } => {
+                device.owns(owner, "kernel")?;
+                Command::Launch(launch)
+            }
+            Work::Copy { to, from, extent, .. } => Command::Copy { to, from, extent },
+            Work::Fill { to, pattern, extent, .. } => Command::Fill { to, pattern, extent },
+            Work::Host(function) => callback(move |status| {
+                if status.is_ok() {
+                    function();
+                }
+            }),
+        }))
+    }
+}
+
+/// A command that calls `function`, whose panic would otherwise take the queue's thread with it.
+pub(crate) fn callback(function: impl FnOnce(Result<(), DeviceError>) + Send + 'static) -> Command {
+    Command::Callback(Box::new(|status| drop(catch_unwind(AssertUnwindSafe(|| function(status))))))
+}
+
+fn is_empty(extent: Extent) -> bool {
+    extent.width == 0 || extent.height == 0 || extent.depth == 0
+}

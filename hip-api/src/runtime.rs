@@ -1,0 +1,101 @@
+//! A backend's devices, and the address space that they share.
+
+use std::sync::Arc;
+
+use crate::allocations::Allocations;
+use crate::backend::{Backend, OpenDevices};
+use crate::capture::Captures;
+use crate::{
+    Allocation, AllocationKind, BackendKind, Device, Error, MemoryError, OnFault, Result, Settings,
+    TargetId,
+};
+
+/// The devices of one backend.
+pub struct Runtime {
+    backend: BackendKind,
+    devices: Vec<Device>,
+    shared: Arc<Shared>,
+}
+
+/// What the devices of a runtime have in common.
+pub(crate) struct Shared {
+    pub on_fault: OnFault,
+    pub allocations: Allocations,
+    pub captures: Captures,
+}
+
+impl Runtime {
+    /// Opens the devices that `settings` ask for.
+    pub fn new(settings: Settings) -> Result<Self> {
+        Self::for_targets(settings, &[])
+    }
+
+    /// Like [`new`](Self::new), given the [targets](crate::FatBinary::targets) of each fat binary
+    /// that will be loaded. A device that can be any target becomes one that they carry.
+    pub fn for_targets(settings: Settings, carried: &[Vec<TargetId>]) -> Result<Self> {
+        let (backend, opened) = Backend::choose(&settings)?;
+        let shared = Arc::new(Shared {
+            on_fault: settings.on_fault,
+            allocations: Allocations::default(),
+            captures: Captures::default(),
+        });
+        let devices = opened.open_devices(&settings, carried).map_err(Error::Device)?;
+        let devices = devices.into_iter().enumerate();
+        let devices = devices.map(|(ordinal, device)| Device::new(ordinal, device, shared.clone()));
+        Ok(Self { backend, devices: devices.collect::<Result<_>>()?, shared })
+    }
+
+    /// The backend in use.
+    pub fn backend(&self) -> BackendKind {
+        self.backend
+    }
+
+    /// All devices, by ordinal.
+    pub fn devices(&self) -> &[Device] {
+        &self.devices
+    }
+
+    /// The device with this ordinal.
+    pub fn device(&self, ordinal: usize) -> Result<&Device> {
+        self.devices.get(ordinal).ok_or(Error::NoSuchDevice { ordinal, count: self.devices.len() })
+    }
+
+    /// The allocation, registration or variable that contains `address`.
+    pub fn find_allocation(&self, address: u64) -> Option<Allocation> {
+        self.shared.allocations.find(address)
+    }
+
+    /// Waits for the device that owns a result of [`Device::allocate`], and frees it.
+    ///
+    /// # Safety
+    /// Nothing uses the memory again, and no [`Buffer`](crate::Buffer) owns it.
+    pub unsafe fn free(&self, address: u64) -> Result {
+        let allocated = |kind| matches!(kind, AllocationKind::Allocated(_));
+        // SAFETY: the caller makes the same promises.
+        unsafe { self.release(address, allocated, MemoryError::NotAllocated(address)) }
+    }
+
+    /// Waits for the device, and undoes [`Device::register_host`].
+    ///
+    /// # Safety
+    /// No work that is queued later uses the memory as registered memory.
+    pub unsafe fn unregister_host(&self, address: u64) -> Result {
+        use AllocationKind::{ManagedVariable, Registered};
+        let registered = |kind| matches!(kind, Registered | ManagedVariable);
+        // SAFETY: the caller makes the same promises.
+        unsafe { self.release(address, registered, MemoryError::NotRegistered(address)) }
+    }
+
+    unsafe fn release(
+        &self,
+        address: u64,
+        fits: fn(AllocationKind) -> bool,
+        otherwise: MemoryError,
+    ) -> Result {
+        let found = self.find_allocation(address);
+        let found = found.filter(|found| found.start == address && fits(found.kind));
+        let found = found.ok_or(otherwise)?;
+        // SAFETY: the callers promise that the memory is done with.
+        unsafe { self.device(found.device)?.release(&found) }
+    }
+}

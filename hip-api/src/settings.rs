@@ -1,0 +1,173 @@
+//! The runtime's few switches. Each is a command-line option and an environment variable.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use crate::{BackendKind, Error, Result, TargetId, Tier};
+
+/// How a [`Runtime`](crate::Runtime) is set up.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The backend, or `None` for the best one that the machine has.
+    pub backend: Option<BackendKind>,
+    /// The AMD target that devices report, or `None` for one that the program has code for.
+    pub arch: Option<TargetId>,
+    /// How many devices the CPU appears as.
+    pub devices: usize,
+    /// Where compiled kernels are kept between runs, or `None` for nowhere.
+    pub cache_dir: Option<PathBuf>,
+    /// What a kernel's fault does to the process.
+    pub on_fault: OnFault,
+    /// How many threads run one kernel on the CPU, or 0 for one per core.
+    pub threads: usize,
+    /// Whether the CPU interprets kernels, compiles them, or decides for each.
+    pub tier: Tier,
+}
+
+/// What happens once a kernel's fault has been printed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnFault {
+    /// Calls on the device return the fault until it is reset.
+    Error,
+    /// The process aborts.
+    Abort,
+}
+
+/// One field of [`Settings`], as users spell it.
+pub struct Setting {
+    /// The long option, without its dashes.
+    pub option: &'static str,
+    /// The environment variable.
+    pub variable: &'static str,
+    /// What the value looks like.
+    pub value_name: &'static str,
+    /// One line of help.
+    pub help: &'static str,
+    apply: fn(&mut Settings, &OsStr) -> Result<(), String>,
+}
+
+impl Setting {
+    /// All of them.
+    pub const ALL: &[Self] = &[
+        Self {
+            option: "backend",
+            variable: "ANYHIP_BACKEND",
+            value_name: "NAME",
+            help: "What runs the kernels: auto, roc, pal-cpu, pal-nvidia or null",
+            apply: |settings, text| {
+                settings.backend = (text != "auto").then(|| parse(text)).transpose()?;
+                Ok(())
+            },
+        },
+        Self {
+            option: "arch",
+            variable: "ANYHIP_ARCH",
+            value_name: "TARGET",
+            help: "The AMD target that the device reports, such as gfx90a",
+            apply: |settings, text| parse(text).map(|arch| settings.arch = Some(arch)),
+        },
+        Self {
+            option: "devices",
+            variable: "ANYHIP_DEVICES",
+            value_name: "N",
+            help: "How many devices the CPU appears as",
+            apply: |settings, text| count(text, 1..=64).map(|devices| settings.devices = devices),
+        },
+        Self {
+            option: "cache-dir",
+            variable: "ANYHIP_CACHE_DIR",
+            value_name: "DIR",
+            help: "Where compiled kernels are kept between runs",
+            apply: |settings, text| {
+                settings.cache_dir = Some(std::path::absolute(text).map_err(|e| e.to_string())?);
+                Ok(())
+            },
+        },
+        Self {
+            option: "on-fault",
+            variable: "ANYHIP_ON_FAULT",
+            value_name: "ACTION",
+            help: "What a kernel's fault does: error or abort",
+            apply: |settings, text| parse(text).map(|action| settings.on_fault = action),
+        },
+        Self {
+            option: "threads",
+            variable: "ANYHIP_THREADS",
+            value_name: "N",
+            help: "How many threads run one kernel on the CPU",
+            apply: |settings, text| count(text, 1..=1024).map(|threads| settings.threads = threads),
+        },
+        Self {
+            option: "tier",
+            variable: "ANYHIP_TIER",
+            value_name: "TIER",
+            help: "How the CPU runs kernels: auto, interpreter or jit",
+            apply: |settings, text| parse(text).map(|tier| settings.tier = tier),
+        },
+    ];
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            backend: None,
+            arch: None,
+            devices: 1,
+            cache_dir: user_cache_dir().map(|cache| cache.join("anyhip")),
+            on_fault: OnFault::Error,
+            threads: 0,
+            tier: Tier::default(),
+        }
+    }
+}
+
+impl Settings {
+    /// These settings, overridden by the `ANYHIP_*` variables that are set and not empty.
+    pub fn with_environment(self) -> Result<Self> {
+        self.with(|setting| env::var_os(setting.variable))
+    }
+
+    /// These settings, overridden by each value that `lookup` finds and that is not empty.
+    pub fn with(mut self, lookup: impl Fn(&Setting) -> Option<OsString>) -> Result<Self> {
+        for setting in Setting::ALL {
+            let Some(value) = lookup(setting).filter(|value| !value.is_empty()) else { continue };
+            (setting.apply)(&mut self, &value).map_err(|reason| Error::Setting {
+                option: setting.option,
+                variable: setting.variable,
+                value: value.to_string_lossy().into(),
+                reason: reason.into(),
+            })?;
+        }
+        Ok(self)
+    }
+}
+
+impl FromStr for OnFault {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "error" => Ok(Self::Error),
+            "abort" => Ok(Self::Abort),
+            _ => Err("expected error or abort"),
+        }
+    }
+}
+
+fn parse<T: FromStr<Err: Display>>(text: &OsStr) -> Result<T, String> {
+    text.to_string_lossy().parse().map_err(|error: T::Err| error.to_string())
+}
+
+fn count(text: &OsStr, allowed: RangeInclusive<usize>) -> Result<usize, String> {
+    let number = parse(text).ok().filter(|number| allowed.contains(number));
+    number.ok_or_else(|| format!("expected a number from {} to {}", allowed.start(), allowed.end()))
+}
+
+fn user_cache_dir() -> Option<PathBuf> {
+    let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))
+}
