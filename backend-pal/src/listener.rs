@@ -2,11 +2,13 @@
 //!
 //! Translated kernels raise no interrupts, so a thread polls the doorbell while a kernel that may
 //! call is in flight. It competes with that kernel for a core, and most such kernels only hold an
-//! `assert` that never fails. So it spins, yielding, only just after a call; otherwise it naps,
-//! and with nothing in flight it sleeps until woken.
+//! `assert` that never fails. So it spins, yielding, only when a call is likely: just after one,
+//! or at the start of a kernel that called last time. Otherwise it naps, and with nothing in flight
+//! it sleeps until woken.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
@@ -21,7 +23,7 @@ use parking_lot::Mutex;
 use crate::platform::{AnyPlatform, Block, Platform};
 use crate::thread::{Naps, spawn};
 
-/// How long after a call another is expected. One `printf` is several calls.
+/// How long a likely call is awaited. One `printf` is several calls.
 const SPIN: Duration = Duration::from_micros(200);
 
 /// A device's hostcall services. They take no memory and no thread until a kernel needs them.
@@ -36,6 +38,8 @@ struct State {
     spare: Vec<Channel>,
     /// Whether a channel has been opened since the thread last looked.
     launched: bool,
+    /// Whether a call has become likely since then.
+    alerted: bool,
     thread: Option<Thread>,
     asleep: bool,
     closed: bool,
@@ -51,6 +55,7 @@ impl Listener {
             open: Vec::new(),
             spare: Vec::new(),
             launched: false,
+            alerted: false,
             thread: None,
             asleep: false,
             closed: false,
@@ -73,11 +78,17 @@ impl Listener {
         state.services.release_heap();
     }
 
-    /// Starts listening to one kernel, and gives it its buffer.
-    pub fn open(&self, services: &mut DeviceServices) -> Result<Session<'_>, DeviceError> {
+    /// Starts listening to one kernel, and gives it its buffer. `called` is the kernel's record of
+    /// whether its last run made a call.
+    pub fn open<'a>(
+        &'a self,
+        services: &mut DeviceServices,
+        called: &'a AtomicBool,
+    ) -> Result<Session<'a>, DeviceError> {
         let mut state = self.0.lock();
+        state.alerted |= called.load(Relaxed);
         match &state.thread {
-            Some(thread) if state.asleep => thread.unpark(),
+            Some(thread) if state.asleep || state.alerted => thread.unpark(),
             Some(_) => {}
             None => {
                 let shared = self.0.clone();
@@ -85,10 +96,11 @@ impl Listener {
             }
         }
         let channel = state.spare.pop().map_or_else(|| Channel::new(&state.platform), Ok)?;
-        services.hostcall_buffer = channel.buffer.address();
+        let (buffer, doorbell) = (channel.buffer.address(), channel.heard);
+        services.hostcall_buffer = buffer;
         state.open.push(channel);
         (state.launched, state.asleep) = (true, false);
-        Ok(Session { listener: self, buffer: services.hostcall_buffer, completed: false })
+        Ok(Session { listener: self, called, buffer, doorbell, completed: false })
     }
 }
 
@@ -103,7 +115,10 @@ impl Drop for Listener {
 /// The listener's attention to one kernel. Ending it, either way, flushes the kernel's output.
 pub(crate) struct Session<'a> {
     listener: &'a Listener,
+    called: &'a AtomicBool,
     buffer: u64,
+    /// The doorbell's value at the start.
+    doorbell: i64,
     completed: bool,
 }
 
@@ -122,6 +137,7 @@ impl Session<'_> {
         };
         channel.poll(&mut state.services);
         state.services.flush();
+        self.called.store(channel.heard != self.doorbell, Relaxed);
         let outcome = channel.outcome;
         if reusable && outcome.is_ok() {
             state.spare.push(channel);
@@ -184,9 +200,10 @@ fn listen(shared: &Mutex<State>) {
             return;
         }
         for channel in &mut state.open {
-            if channel.poll(&mut state.services) {
-                (naps, spin_until) = (Naps::new(), Instant::now() + SPIN);
-            }
+            state.alerted |= channel.poll(&mut state.services);
+        }
+        if std::mem::take(&mut state.alerted) {
+            (naps, spin_until) = (Naps::new(), Instant::now() + SPIN);
         }
         if !state.open.is_empty() && Instant::now() < spin_until {
             drop(guard);

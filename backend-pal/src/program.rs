@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use amd_common::code_object::CodeObject;
@@ -40,6 +41,7 @@ impl Program for PalProgram {
         let (descriptor_offset, descriptor) = self.0.code.descriptor(&metadata)?;
         Ok(Some(Arc::new(PalKernel {
             may_call_host: metadata.uses(HiddenKind::HostcallBuffer),
+            called_host: false.into(),
             uses_heap: metadata.uses(HiddenKind::Heap),
             metadata,
             descriptor,
@@ -58,6 +60,8 @@ impl Program for PalProgram {
 pub(crate) struct PalKernel {
     pub metadata: KernelMetadata,
     pub may_call_host: bool,
+    /// Whether its last run did.
+    pub called_host: AtomicBool,
     pub uses_heap: bool,
     descriptor: KernelDescriptor,
     descriptor_offset: usize,

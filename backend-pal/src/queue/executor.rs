@@ -85,8 +85,10 @@ impl Executor {
         if kernel.uses_heap {
             services.heap = device.listener.heap()?;
         }
-        let session =
-            kernel.may_call_host.then(|| device.listener.open(&mut services)).transpose()?;
+        let session = kernel
+            .may_call_host
+            .then(|| device.listener.open(&mut services, &kernel.called_host))
+            .transpose()?;
 
         let Launch { geometry, arguments, .. } = launch;
         self.kernarg.resize(kernel.metadata.kernarg_size as usize, 0);

@@ -26,3 +26,12 @@ extern "C" __global__ void print_and_trap(unsigned*, unsigned value) {
     printf("[%6s] [%-4u] [%.2f]\n", "lane", value, 0.5);
     __builtin_trap();
 }
+
+// Small blocks come from slabs that the host provides; large ones from the host directly.
+extern "C" __global__ void use_heap(unsigned* out, unsigned words) {
+    volatile unsigned* block = (unsigned*)malloc(4 * words);
+    block[words - 1] = threadIdx.x + 1;
+    __syncthreads();
+    out[threadIdx.x] = block[words - 1];
+    free((void*)block);
+}

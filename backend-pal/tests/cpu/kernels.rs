@@ -195,6 +195,17 @@ fn every_lane_of_many_waves_gets_its_hostcall_answered() {
 }
 
 #[test]
+fn kernels_allocate_from_the_device_heap() {
+    for rig in rigs() {
+        for size in [4, 100_000] {
+            let out = words(&rig.device, 128);
+            rig.run("use_heap", 128, address(out), size).unwrap();
+            assert!(out.iter().zip(1..).all(|(word, expected)| word.load(SeqCst) == expected));
+        }
+    }
+}
+
+#[test]
 fn output_is_flushed_before_a_fault_is_reported() {
     let expected = "[  lane] [7   ] [0.50]\nreported\n".repeat(2);
     if in_own_process("output_is_flushed", |stdout| assert!(stdout.contains(&expected), "{stdout}"))
