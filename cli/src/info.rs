@@ -59,7 +59,8 @@ impl Report {
         let runtime = self.runtime.as_ref();
         let devices = runtime.map_or(&[][..], Runtime::devices);
         let backends = self.backends.iter().map(|(kind, finding)| {
-            json!({ "name": kind.name(), "available": finding.is_ok(), "reason": finding.as_ref().err() })
+            let reason = finding.as_ref().err();
+            json!({ "name": kind.name(), "available": reason.is_none(), "reason": reason })
         });
         let finding = |finding: &Finding| {
             let (detail, reason) = (finding.as_ref().ok(), finding.as_ref().err());

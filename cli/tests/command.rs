@@ -73,7 +73,8 @@ fn bad_options_stop_before_the_program_starts() {
 #[test]
 fn env_keeps_text_as_text_and_the_old_search_path() {
     let cache = "/it's \"ça\" $HOME `pwd`\n\\";
-    let script = r#"eval "$("$0" env --cache-dir "$1")"; printf '%s|' "$ANYHIP_CACHE_DIR" "$LD_LIBRARY_PATH""#;
+    let script = r#"eval "$("$0" env --cache-dir "$1")"
+        printf '%s|' "$ANYHIP_CACHE_DIR" "$LD_LIBRARY_PATH""#;
     let shell = || {
         let mut shell = clean("sh");
         shell.args(["-c", script, ANYHIP, cache]);

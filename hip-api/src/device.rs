@@ -170,7 +170,8 @@ impl Device {
     /// # Safety
     /// None of the device's allocations, buffers or registrations is used again.
     pub unsafe fn reset(&self) {
-        // The fault is printed here if it was not before, and then it is what we are here to forget.
+        // The fault is printed here if it was not before, and then it is what we are here to
+        // forget.
         let _ = self.drain();
         self.0.backend.reset();
         *self.0.fault_reported.lock() = false;

@@ -141,7 +141,8 @@ impl Function {
         (device.max_workitems_per_compute_unit / lanes).min(by_lds as u32)
     }
 
-    /// The largest block size, up to `limit`, among those that keep the most work-items in progress.
+    /// The largest block size, up to `limit`, among those that keep the most work-items in
+    /// progress.
     pub fn best_block_size(&self, shared_bytes: usize, limit: u32) -> u32 {
         let limit = limit.min(self.max_block_size());
         let wave_size = self.metadata().wave_size.max(1);

@@ -17,8 +17,8 @@
 //!
 //! There is no global state: a [`Runtime`] has [`Device`]s, and everything made from a device keeps
 //! it alive. All checks, and the order of work among [`Stream`]s, are written here, once for every
-//! backend. What remains `unsafe` is running a kernel, which may write wherever its arguments point,
-//! and working with bare addresses, as the C ABI does.
+//! backend. What remains `unsafe` is running a kernel, which may write wherever its arguments
+//! point, and working with bare addresses, as the C ABI does.
 
 #![warn(clippy::panic, clippy::print_stderr, clippy::print_stdout, clippy::unwrap_used)]
 

@@ -65,7 +65,8 @@ impl Module {
         Ok(module)
     }
 
-    /// The kernel with this mangled name. Keep it: each lookup is prepared anew at its first launch.
+    /// The kernel with this mangled name. Keep it: each lookup is prepared anew at its first
+    /// launch.
     pub fn function(&self, name: &str) -> Result<Function> {
         let kernel = self.device.check(self.program.kernel(name))?;
         let kernel = kernel.ok_or_else(|| Error::NotFound { what: "kernel", name: name.into() })?;

@@ -129,8 +129,8 @@ impl Operation {
         Ok(Self(Work::Fill { to, pattern, extent, pace }))
     }
 
-    /// Calls a function on a runtime thread, unless the device has faulted. Later work waits for it,
-    /// so it must not wait for the device itself.
+    /// Calls a function on a runtime thread, unless the device has faulted. Later work waits for
+    /// it, so it must not wait for the device itself.
     pub fn host(function: impl Fn() + Send + Sync + 'static) -> Self {
         Self(Work::Host(Arc::new(function)))
     }

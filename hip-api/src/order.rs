@@ -1,8 +1,8 @@
 //! The order of work among a device's streams.
 //!
-//! Work on the null stream waits for what the blocking streams have queued, and the other way round.
-//! Each side counts its submissions, and each queue remembers the other side's count as of its last
-//! wait. So a queue whose other side is quiet pays one comparison, and takes no lock.
+//! Work on the null stream waits for what the blocking streams have queued, and the other way
+//! round. Each side counts its submissions, and each queue remembers the other side's count as of
+//! its last wait. So a queue whose other side is quiet pays one comparison, and takes no lock.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -70,7 +70,8 @@ impl Queues {
         queue
     }
 
-    /// Notes that nothing more will be submitted to `queue`, and drops all such queues that are idle.
+    /// Notes that nothing more will be submitted to `queue`, and drops all such queues that are
+    /// idle.
     pub fn retire(&self, queue: &OrderedQueue) {
         queue.retired.store(true, Release);
         self.all.lock().retain(|queue| !(queue.retired.load(Acquire) && queue.is_idle()));

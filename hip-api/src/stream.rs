@@ -185,8 +185,8 @@ impl Stream {
         self.device.check(self.queue.finish())
     }
 
-    /// Starts to gather the stream's work into a graph, in place of running it. Another stream joins
-    /// the capture by waiting for an event that was recorded in it.
+    /// Starts to gather the stream's work into a graph, in place of running it. Another stream
+    /// joins the capture by waiting for an event that was recorded in it.
     pub fn begin_capture(&self, mode: CaptureMode) -> Result {
         Ok(self.captures().begin(self.capturable_id()?, mode)?)
     }
@@ -208,7 +208,8 @@ impl Stream {
     #[inline]
     pub(crate) unsafe fn submit(&self, operation: Operation, wait: bool) -> Result {
         let Some(command) = operation.into_command(&self.device)? else { return Ok(()) };
-        // SAFETY: the operation was checked when it was made, and the caller vouches for the memory.
+        // SAFETY: the operation was checked when it was made, and the caller vouches for the
+        // memory.
         self.in_order(|queue| unsafe {
             if wait { queue.submit_and_finish(command) } else { queue.submit(command) }
         })

@@ -158,8 +158,8 @@ struct Configuration {
 }
 
 thread_local! {
-    /// A stack, because a launch's arguments may launch. It has no destructor, so that it still works
-    /// while the thread or the process ends.
+    /// A stack, because a launch's arguments may launch. It has no destructor, so that it still
+    /// works while the thread or the process ends.
     static CONFIGURATIONS: RefCell<ManuallyDrop<SmallVec<[Configuration; 4]>>> =
         const { RefCell::new(ManuallyDrop::new(SmallVec::new_const())) };
 }

@@ -5,7 +5,8 @@
 //! converted, and [`shim`] wraps it to stop panics and record the thread's last error.
 //!
 //! Only a shim can make a value of the types that stand for C pointers, and each such value carries
-//! the promise that HIP's documentation asks of the caller. That is what the `unsafe` blocks rest on.
+//! the promise that HIP's documentation asks of the caller. That is what the `unsafe` blocks rest
+//! on.
 
 #![allow(missing_docs, reason = "HIP's reference documents the handlers, under their C names")]
 #![warn(clippy::panic, clippy::print_stderr, clippy::print_stdout, clippy::unwrap_used)]

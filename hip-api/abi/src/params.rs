@@ -49,7 +49,8 @@ impl Address {
     }
 
     /// # Safety
-    /// Unless it is null or `len` is 0, this is the address of `len` values that outlive the result.
+    /// Unless it is null or `len` is 0, this is the address of `len` values that outlive the
+    /// result.
     pub(crate) unsafe fn slice<'a, T>(self, len: usize) -> Result<&'a [T]> {
         if len == 0 {
             return Ok(&[]);

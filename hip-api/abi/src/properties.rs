@@ -28,7 +28,8 @@ enum Value {
 /// In place of an attribute or an offset that a property does not have.
 const NONE: usize = usize::MAX;
 
-/// Each property that is not zero: its `hipDeviceAttribute_t`, its offset in each layout, its value.
+/// Each property that is not zero: its `hipDeviceAttribute_t`, its offset in each layout, its
+/// value.
 #[rustfmt::skip]
 fn table(device: &Device) -> impl Iterator<Item = (usize, [usize; 2], Value)> {
     use Value::{Int, Size, Text};

@@ -33,6 +33,7 @@ pub trait Handled: Sized + 'static {
 }
 
 /// An object that was found by its handle. It stays alive while this does.
+#[expect(clippy::redundant_allocation, reason = "cloning the `Rc` is not an atomic operation")]
 pub struct Ref<T>(Rc<Arc<T>>);
 
 impl<T> Ref<T> {

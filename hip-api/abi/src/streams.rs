@@ -100,7 +100,8 @@ fn per_thread_stream(device: &'static Context) -> Result<Found> {
         streams.push(stream.clone());
         Ok(Found::Other(stream))
     });
-    // The thread is ending and its stream is gone. The null stream follows whatever that had queued.
+    // The thread is ending and its stream is gone. The null stream follows whatever that had
+    // queued.
     own.unwrap_or(Ok(Found::Null(&device.null_stream)))
 }
 

@@ -24,7 +24,8 @@ pub fn build_library(major: u8) -> io::Result<()> {
     println!("cargo::rustc-link-arg=--version-script={}", script.display());
     println!("cargo::rerun-if-changed=build.rs");
 
-    // Cargo writes the library to `<profile>/deps`, and copies it up unless it is only a dependency.
+    // Cargo writes the library to `<profile>/deps`, and copies it up unless it is only a
+    // dependency.
     let profile = out.ancestors().nth(3).ok_or(ErrorKind::NotFound)?;
     link_loader_names(profile, major)?;
     link_loader_names(&profile.join("deps"), major)

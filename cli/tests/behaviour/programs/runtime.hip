@@ -44,7 +44,8 @@ static int* pinned_zero() {
   return number;
 }
 
-// HIP 5.2 neither declares nor exports this.
+// HIP 5.2 neither declares nor exports these.
+extern "C" hipError_t hipDeviceSetLimit(hipLimit_t, size_t) __attribute__((weak));
 extern "C" hipError_t hipLaunchHostFunc(hipStream_t, hipHostFn_t, void*) __attribute__((weak));
 
 #include "runtime/devices.hpp"

@@ -48,6 +48,10 @@ CASE(versions_and_limits) {
   CHECK(version / 10000000 == HIP_VERSION_MAJOR);
   OK(hipDeviceGetLimit(&stack, hipLimit_t(0)));
   CHECK(stack == 1024);
+  OK(hipDeviceSetLimit(hipLimit_t(0), 4096));
+  GIVES(hipErrorInvalidValue, hipDeviceSetLimit(hipLimit_t(0), SIZE_MAX));
+  OK(hipDeviceGetLimit(&stack, hipLimit_t(0)));
+  CHECK(stack == 4096);
   GIVES(hipErrorUnsupportedLimit, hipDeviceGetLimit(&stack, hipLimit_t(3)));
 }
 

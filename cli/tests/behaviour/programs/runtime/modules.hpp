@@ -72,9 +72,9 @@ CASE(a_truncated_file_is_an_error) {
 CASE(a_truncated_image_is_not_read_past_its_mapping) {
   char* pages = (char*)mmap(nullptr, 1 << 20, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   CHECK(mprotect(pages, 8192, PROT_READ | PROT_WRITE) == 0);
-  std::memcpy(pages, module_image().data(), 8192);
+  void* image = std::memcpy(pages + 8192 - 5000, module_image().data(), 5000);
   hipModule_t module;
-  GIVES(hipErrorInvalidImage, hipModuleLoadData(&module, pages));
+  GIVES(hipErrorInvalidImage, hipModuleLoadData(&module, image));
 }
 
 //! stderr: anyhip:

@@ -90,6 +90,13 @@ CASE(host_functions_run_in_stream_order) {
   GIVES(hipErrorInvalidValue, hipLaunchHostFunc(stream, nullptr, nullptr));
 }
 
+//! stdout: leaving
+CASE(exit_from_a_host_function) {
+  increment<<<1, 1>>>(pinned_zero());
+  OK(hipLaunchHostFunc(0, [](void*) { std::puts("leaving"), std::exit(0); }, nullptr));
+  for (;;) pause();
+}
+
 CASE(a_stream_waits_for_the_record_current_at_the_call) {
   int* number = pinned_zero();
   hipStream_t producer = new_stream(), consumer = new_stream(), idle = new_stream();
