@@ -40,7 +40,7 @@ pub const CONTENDERS: &[Contender] = &[
 
 /// What all contenders of a run share.
 pub struct Venue {
-    /// The CPUs that this process may use, which is also anyhip's default number of threads.
+    /// How many threads each runs a kernel on.
     pub threads: usize,
     peers: PathBuf,
     /// Starts empty, so that anyhip never runs code that an earlier build compiled.
@@ -49,8 +49,7 @@ pub struct Venue {
 
 impl Venue {
     /// `peers` is the directory that `scripts/peers` filled.
-    pub fn new(peers: PathBuf) -> Result<Self> {
-        let threads = std::thread::available_parallelism()?.get();
+    pub fn new(peers: PathBuf, threads: usize) -> Result<Self> {
         Ok(Self { threads, peers: std::path::absolute(peers)?, cache: TempDir::new()? })
     }
 }
@@ -68,6 +67,7 @@ impl Contender {
                 let mut command = toolchain::anyhip_run(target)?;
                 command.arg(env::current_exe()?).args(["worker", "--hip"]);
                 command.arg(toolchain::hipcc(HIP_SOURCE, Artifact::Library)?);
+                command.env("ANYHIP_THREADS", venue.threads.to_string());
                 if env::var_os("ANYHIP_CACHE_DIR").is_none() {
                     command.env("ANYHIP_CACHE_DIR", venue.cache.path());
                 }

@@ -27,6 +27,9 @@ struct Options {
     /// Turns that each contender gets on each kernel
     #[arg(short, long, default_value = "7")]
     rounds: NonZeroUsize,
+    /// Threads for each contender [default: one for each CPU]
+    #[arg(long, value_name = "N", env = "ANYHIP_THREADS")]
+    threads: Option<NonZeroUsize>,
     /// Seed of the random inputs
     #[arg(long, default_value_t = 1)]
     seed: u64,
@@ -57,8 +60,8 @@ enum Role {
 fn main() -> ExitCode {
     let options = Options::parse();
     let result = match &options.role {
-        // SAFETY: the driver passes the library that it built from the kernel set.
         Some(Role::Worker { hip: Some(library) }) => {
+            // SAFETY: the driver passes the library that it built from the kernel set.
             unsafe { Hip::open(library) }.and_then(|hip| serve(&hip))
         }
         Some(Role::Worker { hip: None }) => OpenCl::open().and_then(|opencl| serve(&opencl)),
@@ -71,7 +74,8 @@ fn main() -> ExitCode {
 
 fn drive(options: &Options) -> Result<()> {
     let kernels = select(KERNELS, |kernel| kernel.name, &options.kernels)?;
-    let venue = Venue::new(options.peers.clone().map_or_else(default_peers, Ok)?)?;
+    let threads = options.threads.map_or_else(std::thread::available_parallelism, Ok)?.get();
+    let venue = Venue::new(options.peers.clone().map_or_else(default_peers, Ok)?, threads)?;
     let (mut entrants, mut absent) = (Vec::new(), Vec::new());
     for contender in select(CONTENDERS, |contender| contender.name, &options.contenders)? {
         match Entrant::enter(contender, &venue)? {
@@ -93,7 +97,7 @@ fn drive(options: &Options) -> Result<()> {
         let contenders = entrants.iter().map(column).collect();
         let kernels =
             kernels.iter().map(|kernel| measure(&mut entrants, kernel, rounds, seed)).collect();
-        let report = Report { threads: venue.threads, rounds, seed, contenders, absent, kernels };
+        let report = Report { threads, rounds, seed, contenders, absent, kernels };
         print!("{report}");
         if let Some(path) = &options.json {
             let json = serde_json::to_string_pretty(&report)?;
