@@ -26,6 +26,14 @@ pub struct Config {
     pub notify: fn(&str),
 }
 
+impl Default for Config {
+    /// A thread for each processor, no cache, and no notice.
+    fn default() -> Config {
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        Config { threads, tier: Tier::Auto, cache_dir: None, notify: |_| {} }
+    }
+}
+
 /// Runs kernels on the CPU.
 pub struct Engine {
     pub(crate) arena: &'static Arena,

@@ -12,12 +12,12 @@ pub(crate) struct Known {
 }
 
 /// The bits that a number up to `max` may have.
-fn up_to(max: u64) -> u64 {
+pub(crate) fn up_to(max: u64) -> u64 {
     u64::MAX.checked_shr(max.leading_zeros()).unwrap_or(0)
 }
 
 /// Every bit but the lowest `zeros`.
-fn above(zeros: u32) -> u64 {
+pub(crate) fn above(zeros: u32) -> u64 {
     u64::MAX.checked_shl(zeros).unwrap_or(0)
 }
 

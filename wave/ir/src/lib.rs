@@ -16,6 +16,7 @@
 #![forbid(unsafe_code)]
 #![warn(clippy::print_stdout, clippy::print_stderr)]
 
+pub mod address;
 mod alu;
 mod builder;
 pub mod cfg;
@@ -27,6 +28,7 @@ mod known_bits;
 mod layout;
 mod op;
 pub mod passes;
+pub mod strides;
 mod text;
 mod verify;
 

@@ -10,7 +10,7 @@ use libloading::os::unix::{Library, RTLD_LAZY, RTLD_LOCAL};
 const VERSIONS: std::ops::RangeInclusive<u32> = 15..=30;
 
 /// Few and cheap: the module is already vectorised, and the GPU compiler has done the rest.
-pub(super) const PASSES: &CStr = c"function(sroa,early-cse<memssa>,simplifycfg,instcombine,loop-mssa(licm),loop-unroll<O1>,sroa,early-cse<memssa>,instcombine,simplifycfg)";
+pub(super) const PASSES: &CStr = c"function(sroa,early-cse<memssa>,simplifycfg,instcombine,loop-mssa(licm),early-cse<memssa>,simplifycfg)";
 
 type Ref = *mut c_void;
 type Message = *mut c_char;

@@ -1,9 +1,11 @@
 //! The JIT: from IR to LLVM's text, through the system's LLVM to an object file, and from there into memory.
 
 mod cache;
+mod emit;
 mod host;
 mod llvm;
 mod loader;
+mod plan;
 
 use std::path::PathBuf;
 use std::sync::Once;
@@ -11,9 +13,12 @@ use std::time::Duration;
 
 pub(crate) use host::VectorIsa;
 
+use wave_ir::{Function, passes};
+
 use self::cache::Cache;
 use self::llvm::Llvm;
 use self::loader::Executable;
+use self::plan::Plan;
 use crate::Kernel;
 use crate::group::Group;
 
@@ -27,10 +32,22 @@ fn vector_isa() -> Result<VectorIsa, String> {
     VectorIsa::of_host().ok_or_else(|| "the JIT needs a processor with AVX2, FMA and F16C".into())
 }
 
+/// How many lanes a slice has.
+fn slice_lanes(function: &Function, size: [u32; 3], isa: VectorIsa) -> u32 {
+    let mut widest = if isa == VectorIsa::Avx512 { 32 } else { 16 };
+    if let Some(w) = std::env::var("W").ok().and_then(|w| w.parse().ok()) {
+        widest = w;
+    }
+    // A slice that stays in one row of the workgroup has addresses that are evenly spaced.
+    let row = if size[1] * size[2] == 1 { widest } else { 1 << size[0].trailing_zeros() };
+    if row < 8 { widest } else { row.min(widest) }.min(function.wave_size())
+}
+
 /// A kernel as LLVM's text.
 pub(crate) struct Module {
     kernel: String,
     text: String,
+    lines: u32,
     frame_bytes: usize,
 }
 
@@ -40,9 +57,8 @@ impl Module {
         const PER_LINE: Duration = Duration::from_micros(60);
         const PER_MODULE: Duration = Duration::from_millis(4);
         const LOADING_LLVM: Duration = Duration::from_millis(30);
-        const BYTES_PER_LINE: usize = 48;
         let loading = if Llvm::was_sought() { Duration::ZERO } else { LOADING_LLVM };
-        loading + PER_MODULE + PER_LINE * (self.text.len() / BYTES_PER_LINE) as u32
+        loading + PER_MODULE + PER_LINE * self.lines
     }
 }
 
@@ -107,8 +123,27 @@ impl Compiler {
 
     /// The module of `kernel` for workgroups of `size`.
     pub(crate) fn write(&self, kernel: &Kernel, size: [u32; 3]) -> Result<Module, String> {
-        let _ = (kernel, size);
-        Err("not yet".into())
+        let isa = vector_isa()?;
+        let function = passes::expand(passes::specialise(&kernel.function, size));
+        let plan = Plan::new(&function, slice_lanes(&function, size, isa));
+        let waves = size.iter().product::<u32>().div_ceil(function.wave_size());
+        let (text, lines) = emit::emit(&plan, waves, isa);
+        if let Some(dir) = std::env::var_os("ANYHIP_DUMP") {
+            let name = format!(
+                "{}/{:.100}.w{}",
+                dir.to_string_lossy(),
+                kernel.name(),
+                function.wave_size()
+            );
+            let _ = std::fs::write(format!("{name}.ir"), function.to_string());
+            let _ = std::fs::write(format!("{name}.ll"), &text);
+        }
+        Ok(Module {
+            kernel: kernel.name().to_owned(),
+            text,
+            lines,
+            frame_bytes: plan.storage.frame_bytes as usize,
+        })
     }
 
     /// The code for `module`, if it is in the cache.
@@ -120,6 +155,12 @@ impl Compiler {
     pub(crate) fn compile(&self, module: &Module) -> Result<Code, String> {
         let failed = |why| format!("compiling kernel {} failed: {why}", module.kernel);
         let object = Llvm::get()?.compile(&module.text).map_err(failed)?;
+        if let Some(dir) = std::env::var_os("ANYHIP_DUMP") {
+            let _ = std::fs::write(
+                format!("{}/{:.100}.o", dir.to_string_lossy(), module.kernel),
+                &object,
+            );
+        }
         let executable = Executable::load(&object).map_err(failed)?;
         if let Some(cache) = &self.cache {
             cache.write(&cache_key(module), &object);

@@ -1,0 +1,446 @@
+//! Writes a plan as an LLVM module: one function that runs a round of a workgroup.
+
+mod alu;
+mod cross_lane;
+mod dense;
+mod memory;
+mod spread;
+mod text;
+mod values;
+
+use std::mem::offset_of;
+
+use cranelift_entity::EntityRef;
+use rustc_hash::FxHashMap;
+use wave_ir::{Block, Function, Op, Terminator, Trap, Type, Value};
+
+use self::text::{I1, I8, I32, I64, INVARIANT, Label, Operand, PTR, Text, Ty};
+use self::values::View;
+use super::host::{Services, VectorIsa};
+use super::loader::ENTRY;
+use super::plan::{Facts, Item, Plan, Region, Step, Storage, Trace};
+use crate::group::{AT_START, EXITED, Group, PATIENCE, WAITING};
+
+const GROUP: Operand = PTR.named("%group");
+const LDS: Operand = PTR.named("%lds");
+const FRAMES: Operand = PTR.named("%frames");
+const PRIVATE: Operand = PTR.named("%private");
+const KERNARG: Operand = PTR.named("%kernarg");
+const SERVICES: Operand = PTR.named("%services");
+const WAVE: Operand = I32.named("%wave");
+const FRAME: Operand = PTR.named("%frame");
+
+/// A slice loop is written out in full if all its copies together have no more instructions than this.
+const UNROLL_LIMIT: usize = 48;
+
+/// The module for workgroups of `waves` waves, and how many lines it has.
+pub(super) fn emit(plan: &Plan<'_>, waves: u32, isa: VectorIsa) -> (String, u32) {
+    let mut text = Text::default();
+    let function = plan.facts.function;
+    let mut emitter = Emitter {
+        function,
+        facts: &plan.facts,
+        storage: &plan.storage,
+        isa,
+        lanes: plan.facts.strides.lanes(),
+        stack_arrays: plan
+            .storage
+            .stack
+            .iter()
+            .map(|bytes| text.alloca(format_args!("[{bytes} x i8]"), 64))
+            .collect(),
+        labels: function.blocks().map(|_| text.label()).collect(),
+        next_wave: text.label(),
+        patience: text.alloca(I32, 4),
+        yielded: text.alloca(I1, 1),
+        text,
+        resumptions: Vec::new(),
+        variables: FxHashMap::default(),
+        buffers: FxHashMap::default(),
+        first_lane: I32.constant(0),
+        in_slice: FxHashMap::default(),
+        known: FxHashMap::default(),
+        known_order: Vec::new(),
+    };
+    emitter.round(&plan.traces, waves);
+
+    let group = format!("ptr align 64 dereferenceable({}) {GROUP:#}", size_of::<Group>());
+    let kernarg = format!("ptr noalias dereferenceable({}) {KERNARG:#}", u16::MAX);
+    let signature = format!(
+        "define zeroext i1 @{ENTRY}({group}, ptr align 64 {LDS:#}, ptr noalias align 64 {FRAMES:#}, {PRIVATE}, {kernarg}, {SERVICES})"
+    );
+    let (processor, width) =
+        if isa == VectorIsa::Avx512 { ("x86-64-v4", 512) } else { ("x86-64-v3", 256) };
+    // Without the tuning feature LLVM takes a gather apart into a branch for each lane.
+    let attributes = format!(
+        r#"nounwind "no-builtins" "target-cpu"="{processor}" "target-features"="+fast-gather" "prefer-vector-width"="{width}" "min-legal-vector-width"="{width}""#
+    );
+    let lines = emitter.text.lines;
+    (emitter.text.finish(&signature, &attributes), lines)
+}
+
+struct Emitter<'p> {
+    function: &'p Function,
+    facts: &'p Facts<'p>,
+    storage: &'p Storage,
+    isa: VectorIsa,
+    /// Of a slice.
+    lanes: u32,
+    text: Text,
+
+    stack_arrays: Vec<Operand>,
+    /// Where each block starts.
+    labels: Vec<Label>,
+    next_wave: Label,
+    /// Where a wave goes on after each pause. The first has state 1.
+    resumptions: Vec<Label>,
+    patience: Operand,
+    yielded: Operand,
+    /// The stack slot of each uniform value and mask of the whole wave. LLVM turns them into registers.
+    variables: FxHashMap<Value, Operand>,
+    /// Stack memory for one instruction at a time.
+    buffers: FxHashMap<&'static str, Operand>,
+
+    /// The number of the current slice's first lane.
+    first_lane: Operand,
+    /// What the current slice has computed.
+    in_slice: FxHashMap<Value, Operand>,
+    /// Views of values that are available here, and the order in which they became so.
+    known: FxHashMap<(Value, View), Operand>,
+    known_order: Vec<(Value, View)>,
+}
+
+impl Emitter<'_> {
+    fn round(&mut self, traces: &[Trace], waves: u32) {
+        let (head, done, entry) = (self.text.label(), self.text.label(), self.text.current());
+        self.text.store(I1.constant(0), self.yielded);
+        self.text.jump(head);
+        traces.iter().for_each(|trace| self.trace(trace));
+
+        self.text.start(self.next_wave);
+        let next = self.text.value(I32, format_args!("add nuw nsw {WAVE}, 1"));
+        let is_last = self.text.compare("icmp eq", next, I32.constant(waves));
+        self.text.branch(is_last, done, head);
+
+        self.text.start(head);
+        self.text
+            .define(WAVE, format_args!("phi i32 [0, {entry}], [{next:#}, {}]", self.next_wave));
+        let pauses = !self.resumptions.is_empty();
+        let offset =
+            self.text.with_constant("mul", WAVE, if pauses { self.storage.frame_bytes } else { 0 });
+        self.text.define(FRAME, format_args!("getelementptr i8, {FRAMES}, {offset}"));
+        let start = self.labels[Block::ENTRY.index()];
+        if pauses {
+            self.text.store(I32.constant(PATIENCE), self.patience);
+            let pointer = self.state_pointer();
+            let state = self.text.load(I32, pointer);
+            let cases = [(AT_START.into(), start)]
+                .into_iter()
+                .chain((1..).zip(self.resumptions.iter().copied()));
+            self.text.switch(state, self.next_wave, cases);
+        } else {
+            self.text.jump(start);
+        }
+
+        self.text.start(done);
+        let yielded = self.text.load(I1, self.yielded);
+        self.text.line(format_args!("ret {yielded}"));
+    }
+
+    fn state_pointer(&mut self) -> Operand {
+        let states = self.text.offset(GROUP, offset_of!(Group, states) as u64);
+        self.text.element(I32, states, WAVE)
+    }
+
+    fn stop_wave(&mut self, state: u32) {
+        let pointer = self.state_pointer();
+        self.text.store(I32.constant(state), pointer);
+        self.text.jump(self.next_wave);
+    }
+
+    /// The address of the service at this offset in [`Services`].
+    fn service(&mut self, offset: usize) -> Operand {
+        let pointer = self.text.offset(SERVICES, offset as u64);
+        self.text.value(PTR, format_args!("load ptr, {pointer}{INVARIANT}"))
+    }
+
+    fn buffer(&mut self, name: &'static str, bytes: usize) -> Operand {
+        *self
+            .buffers
+            .entry(name)
+            .or_insert_with(|| self.text.alloca(format_args!("[{bytes} x {I8}]"), 64))
+    }
+
+    fn trace(&mut self, trace: &Trace) {
+        self.text.start(self.labels[trace.first.index()]);
+        self.forget_since(0);
+        for step in &trace.steps {
+            match step {
+                Step::Wave(value) => self.wave_step(*value),
+                Step::Slices(_, items) => self.slice_loop(items),
+            }
+        }
+        self.leave_trace(trace.last);
+    }
+
+    fn wave_step(&mut self, value: Value) {
+        let inst = &self.function[value];
+        let results = match inst.op {
+            Op::Barrier | Op::Yield => return self.pause(value),
+            Op::Fence => return self.text.line(format_args!("fence seq_cst")),
+            Op::Scatter => return self.scatter(value),
+            Op::Load(_) => self.access(value),
+            Op::Clock => {
+                let clock = self.service(offset_of!(Services, clock));
+                vec![self.text.value(I64, format_args!("call i64 {clock:#}()"))]
+            }
+            Op::Ballot | Op::Any | Op::ReadLane | Op::ReadFirst => vec![self.across_wave(value)],
+            Op::Shuffle => vec![self.first(inst.args[0])],
+            Op::LaneBit => vec![self.first(inst.args[0])],
+            Op::Alu(op) if inst.varying => {
+                let [x, y] = [0, 1].map(|i| self.wave_bits(inst.args[i]));
+                vec![self.text.alu(op, &[x, y])]
+            }
+            _ => vec![self.compute(value)],
+        };
+        for (&member, result) in self.facts.bundle(&value).iter().zip(results) {
+            self.set_variable(member, result);
+            self.save_variable(member);
+        }
+    }
+
+    fn pause(&mut self, value: Value) {
+        let (resume, onward) = (self.text.label(), self.text.label());
+        self.resumptions.push(resume);
+        let state = self.resumptions.len() as u32;
+        if self.function[value].op == Op::Barrier {
+            self.stop_wave(state | WAITING);
+        } else {
+            let (before, give_way) = (self.text.load(I32, self.patience), self.text.label());
+            let after = self.text.with_constant("add", before, -1);
+            self.text.store(after, self.patience);
+            let has_patience = self.text.compare("icmp ne", before, I32.constant(0));
+            self.text.expect(has_patience, give_way);
+            self.text.jump(onward);
+            self.text.start(give_way);
+            self.text.store(I1.constant(1), self.yielded);
+            self.stop_wave(state);
+        }
+        self.text.start(resume);
+        self.storage
+            .restored
+            .get(&value)
+            .into_iter()
+            .flatten()
+            .for_each(|&variable| self.restore_variable(variable));
+        self.text.jump(onward);
+        self.text.start(onward);
+        self.forget_since(0);
+    }
+
+    fn leave_trace(&mut self, block: Block) {
+        let terminator = self.function.terminator(block);
+        let edges: Vec<_> =
+            terminator.successors().into_iter().map(|target| (target, self.text.label())).collect();
+        let edge =
+            |target: Block| edges.iter().find(|edge| edge.0 == target).expect("a successor").1;
+        match *terminator {
+            Terminator::Jump(target) => self.text.jump(edge(target)),
+            Terminator::Branch(condition, [taken, other]) => {
+                let bits = self.wave_bits(condition);
+                let any = self.text.compare("icmp ne", bits, bits.ty.constant(0));
+                self.text.branch(any, edge(taken), edge(other));
+            }
+            Terminator::Switch(key, ref cases, default) => {
+                let key = self.first(key);
+                let key = self.text.int(key);
+                self.text.switch(
+                    key,
+                    edge(default),
+                    cases.iter().map(|&(case, target)| (case, edge(target))),
+                );
+            }
+            Terminator::Exit if crate::kernel::pauses(self.function) => self.stop_wave(EXITED),
+            Terminator::Exit => self.text.jump(self.next_wave),
+            Terminator::Trap(trap, pc) => self.trap(trap, pc),
+        }
+        let mark = self.known_order.len();
+        for (target, label) in edges {
+            self.text.start(label);
+            self.set_wave_phis(block, target);
+            self.text.jump(self.labels[target.index()]);
+            self.forget_since(mark);
+        }
+    }
+
+    fn trap(&mut self, trap: Trap, pc: u32) {
+        let service = self.service(offset_of!(Services, trap));
+        self.text.line(format_args!(
+            "call void {service:#}(i32 {}, {}) cold noreturn\n unreachable",
+            trap as u32,
+            I32.constant(pc)
+        ));
+    }
+
+    /// Sets the phis of `to`, which starts a trace, reading all their sources first.
+    fn set_wave_phis(&mut self, from: Block, to: Block) {
+        let places = &self.storage.places;
+        let copies = self.facts.edge_copies(from, to);
+        let (mut arrays, variables): (Vec<_>, Vec<_>) =
+            copies.partition(|(phi, _)| places.contains_key(phi));
+        arrays.retain(|(phi, source)| places.get(phi) != places.get(source));
+        if !arrays.is_empty() {
+            self.for_each_slice(self.is_worth_unrolling(arrays.len()), |this| {
+                let vectors: Vec<_> =
+                    arrays.iter().map(|&(_, source)| this.vector(source)).collect();
+                arrays
+                    .iter()
+                    .zip(vectors)
+                    .for_each(|(&(phi, _), vector)| this.store_lanes(phi, vector));
+            });
+        }
+        let read = |&(phi, source): &(Value, Value)| {
+            if self.function[phi].varying { self.wave_bits(source) } else { self.first(source) }
+        };
+        let sources: Vec<_> = variables.iter().map(read).collect();
+        for (&(phi, _), source) in variables.iter().zip(sources) {
+            self.set_variable(phi, source);
+            self.save_variable(phi);
+        }
+    }
+
+    fn is_worth_unrolling(&self, instructions: usize) -> bool {
+        instructions * (self.function.wave_size() / self.lanes) as usize <= UNROLL_LIMIT
+    }
+
+    fn for_each_slice(&mut self, unroll: bool, mut body: impl FnMut(&mut Self)) {
+        let mut slice = |this: &mut Self, first_lane| {
+            let mark = this.known_order.len();
+            this.first_lane = first_lane;
+            body(this);
+            this.in_slice.clear();
+            this.forget_since(mark);
+        };
+        let wave_size = self.function.wave_size();
+        if unroll || self.lanes == wave_size {
+            return (0..wave_size)
+                .step_by(self.lanes as usize)
+                .for_each(|lane| slice(self, I32.constant(lane)));
+        }
+        let ([head, latch, done], entry) =
+            ([(); 3].map(|()| self.text.label()), self.text.current());
+        self.text.jump(head);
+        self.text.start(head);
+        let next = self.text.declare(I32);
+        let first_lane = self.text.phi(&[(I32.constant(0), entry), (next, latch)]);
+        slice(self, first_lane);
+        self.text.jump(latch);
+        self.text.start(latch);
+        self.text.define(next, format_args!("add nuw nsw {first_lane}, {}", self.lanes));
+        let is_last = self.text.compare("icmp eq", next, I32.constant(wave_size));
+        self.text.branch(is_last, done, head);
+        self.text.start(done);
+    }
+
+    fn slice_loop(&mut self, items: &[Item]) {
+        let facts = self.facts;
+        let (mut values, mut size) = (Vec::new(), 0);
+        for item in items {
+            match item {
+                Item::Value(value) => values.extend(facts.bundle(value)),
+                Item::Region(region) => {
+                    values.extend(region.values(facts));
+                    size += UNROLL_LIMIT;
+                }
+            }
+        }
+        // An access brings tests and a slow path.
+        size += values
+            .iter()
+            .map(|value| if facts.addresses.contains_key(value) { 4 } else { 1 })
+            .sum::<usize>();
+        values.retain(|&value| self.storage.escapes(value));
+        for &mask in values.iter().filter(|&&value| {
+            facts.function[value].varying && facts.function[value].ty == Type::Bool
+        }) {
+            self.clear_mask(mask);
+        }
+        self.for_each_slice(self.is_worth_unrolling(size), |this| {
+            for item in items {
+                match item {
+                    Item::Value(value) => {
+                        this.lane_step(*value);
+                        facts.bundle(value).iter().for_each(|&member| this.export(member));
+                    }
+                    Item::Region(region) => {
+                        this.region(region);
+                        region.values(facts).for_each(|value| this.export(value));
+                    }
+                }
+            }
+        });
+        values.into_iter().for_each(|value| self.save_variable(value));
+    }
+
+    fn lane_step(&mut self, value: Value) {
+        let results = match self.function[value].op {
+            Op::Load(_) | Op::Store(_) | Op::Atomic(..) => self.access(value),
+            Op::Shuffle => vec![self.shuffle(value)],
+            _ => vec![self.compute(value)],
+        };
+        self.in_slice.extend(self.facts.bundle(&value).iter().copied().zip(results));
+    }
+
+    fn region(&mut self, region: &Region) {
+        let (facts, function) = (self.facts, self.function);
+        let targets = || region.blocks.iter().copied().chain([region.join]);
+        targets().for_each(|block| self.labels[block.index()] = self.text.label());
+        let phis = region.values(facts).filter(|&value| function[value].op == Op::Phi);
+        let cells: FxHashMap<Value, (Ty, Operand)> = phis
+            .map(|phi| (phi, (self.slice_type(phi), self.text.alloca(self.slice_type(phi), 64))))
+            .collect();
+
+        let mark = self.known_order.len();
+        self.leave_region_block(region.head, &cells);
+        for block in targets() {
+            self.forget_since(mark);
+            self.text.start(self.labels[block.index()]);
+            for (phi, &(ty, cell)) in
+                function.phis(block).filter_map(|phi| Some((phi, cells.get(&phi)?)))
+            {
+                let current = self.text.load(ty, cell);
+                self.in_slice.insert(phi, current);
+            }
+            if block != region.join {
+                facts.placed_in(block).for_each(|value| self.lane_step(value));
+                self.leave_region_block(block, &cells);
+            }
+        }
+    }
+
+    /// A phi's cell is read only at the start of its block, so it can be set whichever way the branch goes.
+    fn leave_region_block(&mut self, block: Block, cells: &FxHashMap<Value, (Ty, Operand)>) {
+        let (facts, terminator) = (self.facts, self.function.terminator(block));
+        for (phi, source) in
+            terminator.successors().into_iter().flat_map(|target| facts.edge_copies(block, target))
+        {
+            let source = if self.is_scalar(phi) { self.first(source) } else { self.vector(source) };
+            let source = self.text.int(source);
+            self.text.store(source, cells[&phi].1);
+        }
+        match *terminator {
+            Terminator::Jump(target) => self.text.jump(self.labels[target.index()]),
+            Terminator::Branch(condition, targets) => {
+                let (any, [taken, other]) = (
+                    self.any_in_slice(condition),
+                    targets.map(|target| self.labels[target.index()]),
+                );
+                self.text.branch(any, taken, other);
+            }
+            Terminator::Trap(trap, pc) => self.trap(trap, pc),
+            Terminator::Switch(..) | Terminator::Exit => {
+                unreachable!("regions have no such terminator")
+            }
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Seeded random programs give the same memory whether interpreted as they are, interpreted after the passes, or
+//! compiled after the passes. `ANYHIP_TEST_SEEDS=FIRST..END` tries others.
+
+mod program;
+
+use std::ops::Range;
+
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+use wave_cpu::{Arena, Config, Dispatch, Engine, Kernel, Tier};
+use wave_ir::{Function, passes, verify};
+
+use crate::program::{Shape, WAVE_BYTES};
+
+const WORKGROUPS: u32 = 3;
+/// Enough for the most waves that a grid here has.
+const MEMORY_BYTES: usize = 32 * WAVE_BYTES as usize;
+
+fn seeds(default: Range<u64>) -> Range<u64> {
+    let Ok(text) = std::env::var("ANYHIP_TEST_SEEDS") else { return default };
+    let (first, end) = text.split_once("..").expect("FIRST..END");
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+/// The test's own part of the arena.
+fn device_memory(part: usize) -> &'static mut [u32] {
+    let start = Arena::global().unwrap().range().start + part * (1 << 24);
+    let memory = std::ptr::with_exposed_provenance_mut::<u32>(start);
+    // SAFETY: the arena is ours to allocate in, and each test asks for another part, once.
+    unsafe {
+        assert_eq!(
+            libc::mprotect(memory.cast(), MEMORY_BYTES, libc::PROT_READ | libc::PROT_WRITE),
+            0
+        );
+        std::slice::from_raw_parts_mut(memory, MEMORY_BYTES / 4)
+    }
+}
+
+fn engine(tier: Tier) -> Engine {
+    Engine::new(Config { threads: 2, tier, ..Config::default() }).unwrap()
+}
+
+fn run(
+    engine: &Engine,
+    function: &Function,
+    shape: Shape,
+    seed: u64,
+    memory: &mut [u32],
+) -> Vec<u32> {
+    let mut rng = StdRng::seed_from_u64(seed);
+    memory.fill_with(|| program::interesting_word(&mut rng));
+    let kernarg =
+        [memory.as_mut_ptr().expose_provenance() as u64, rng.random(), rng.random_range(0..1 << 8)]
+            .map(u64::to_le_bytes);
+    let [x, y, z] = shape.size;
+    let dispatch = Dispatch {
+        grid: [x * WORKGROUPS, y, z],
+        workgroup: shape.size.map(|extent| extent as u16),
+        lds_bytes: 1 << 16,
+        private_bytes: program::PRIVATE_BYTES,
+        kernarg: kernarg.as_flattened(),
+    };
+    // SAFETY: the program stays in `memory`, to which no other reference is in use.
+    unsafe { engine.run(&Kernel::from_ir("random", function.clone()), &dispatch) }
+        .unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
+    memory.to_vec()
+}
+
+fn compare_with_plain_interpretation(tier: Tier, seeds: Range<u64>, memory: &mut [u32]) {
+    let (judge, subject) = (engine(Tier::Interpreter), engine(tier));
+    for seed in seeds {
+        let (plain, shape) = program::generate(seed);
+        assert_eq!(verify(&plain), Ok(()), "seed {seed}");
+        let optimised = passes::optimise(plain.clone());
+        let expected = run(&judge, &plain, shape, seed, memory);
+        let actual = run(&subject, &optimised, shape, seed, memory);
+        if let Some(word) =
+            expected.iter().zip(&actual).position(|(expected, actual)| expected != actual)
+        {
+            let (expected, actual) = (expected[word], actual[word]);
+            panic!(
+                "{plain}\n{optimised}\nseed {seed}, {shape:?}: byte {:#x} has {actual:#x}, not {expected:#x}",
+                4 * word
+            );
+        }
+    }
+}
+
+#[test]
+fn the_passes_keep_the_meaning() {
+    compare_with_plain_interpretation(Tier::Interpreter, seeds(0..1000), device_memory(0));
+}
+
+#[test]
+fn the_jit_agrees_with_the_interpreter() {
+    compare_with_plain_interpretation(Tier::Jit, seeds(0..120), device_memory(1));
+}
+
+#[test]
+fn the_text_form_reads_back() {
+    for seed in seeds(0..100) {
+        let text = program::generate(seed).0.to_string();
+        assert_eq!(
+            text.parse::<Function>().map(|function| function.to_string()),
+            Ok(text),
+            "seed {seed}"
+        );
+    }
+}
