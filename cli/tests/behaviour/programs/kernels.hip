@@ -415,10 +415,11 @@ static void rally_with_the_host() {
   rally<<<1, 1>>>((unsigned*)ball, 0);
   OK(hipGetLastError());
   for (unsigned turn = 1; turn < 10; turn += 2) {
-    while (*ball != turn) std::this_thread::yield();
+    while (*ball != turn && hipStreamQuery(0) == hipErrorNotReady) std::this_thread::yield();
+    CHECK(*ball == turn);
     *ball = turn + 1;
   }
-  finish();
+  OK(hipDeviceSynchronize());
 }
 
 CASE(spinning_on_the_host) { rally_with_the_host(); }
