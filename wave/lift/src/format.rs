@@ -23,6 +23,7 @@ impl Format {
     pub(crate) const F64: Format = Format { kind: Kind::Float, bits: 64 };
     pub(crate) const I16: Format = Format { kind: Kind::Signed, bits: 16 };
     pub(crate) const I32: Format = Format { kind: Kind::Signed, bits: 32 };
+    pub(crate) const U8: Format = Format { kind: Kind::Unsigned, bits: 8 };
     pub(crate) const U32: Format = Format { kind: Kind::Unsigned, bits: 32 };
 
     pub(crate) fn parse(word: &str) -> Option<Format> {
@@ -64,9 +65,9 @@ impl Format {
         if self.is_signed() { value.sign_extend(self.bits) } else { value.field(0, self.bits) }
     }
 
-    /// The nearest integer of this format, which is narrower than 32 bits, to the signed `value`.
+    /// The nearest integer of this format to the signed `value`, which is wider.
     pub(crate) fn saturate(self, value: Expr<'_>) -> Expr<'_> {
-        let limit = 1i32 << (self.bits - u32::from(self.is_signed()));
+        let limit = 1i64 << (self.bits - u32::from(self.is_signed()));
         value.smax(if self.is_signed() { -limit } else { 0 }).smin(limit - 1)
     }
 

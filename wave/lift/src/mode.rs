@@ -32,13 +32,12 @@ impl Mode {
         self.register = self.register & !mask | (value << offset) & mask;
     }
 
-    /// How floats of this width treat denormals, or `None` if they are in a mode that the IR cannot express.
+    /// How floats of this width treat denormals, or `None` unless they round to nearest, as the IR does.
     pub(crate) fn floats(self, bits: u32) -> Option<Denormals> {
         let fields = self.register >> if bits == 32 { 0 } else { 2 };
         let denormals =
             Denormals { flush_inputs: fields & 0x10 == 0, flush_results: fields & 0x20 == 0 };
-        let flushes_halves = bits == 16 && (denormals.flush_inputs || denormals.flush_results);
-        (fields & 3 == 0 && !flushes_halves).then_some(denormals)
+        (fields & 3 == 0).then_some(denormals)
     }
 
     pub(crate) fn clamps_nan_to_zero(self) -> bool {

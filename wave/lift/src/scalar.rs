@@ -1,6 +1,6 @@
 //! Scalar ALU instructions, and those that control the wave.
 
-use wave_decode::{Alu as Operands, Operand};
+use wave_decode::Alu as Operands;
 use wave_ir::{Alu, Expr, LDS_APERTURE, Op, PRIVATE_APERTURE, Type};
 
 use crate::bits;
@@ -45,7 +45,13 @@ impl<'b> Wave<'b> {
             "getreg_b32" => return self.get_hardware_register(operands),
             "setreg_b32" | "setreg_imm32_b32" => return self.set_hardware_register(operands),
             "set_gpr_idx_off" => self.mode.indexed_operands = 0,
-            "set_gpr_idx_on" | "set_gpr_idx_idx" => return self.set_register_index(operands),
+            "set_gpr_idx_idx" => return self.set_register_index(operands),
+            "set_gpr_idx_on" => {
+                self.mode.indexed_operands = immediate as u8 & 15;
+                let m0 = (self.registers.get(Register::M0) & !0xf000) | ((immediate & 15) << 12);
+                self.registers.set(Register::M0, m0);
+                return self.set_register_index(operands);
+            }
             "flbit_i32" => return self.scalar_arithmetic("flbit_i32", Format::I32, operands),
             _ => {
                 let (stem, format) = Format::split(name)?;
@@ -146,6 +152,10 @@ impl<'b> Wave<'b> {
                     width.ult(format.bits).select(bits::extract(format, x?, offset, width), all),
                 )
             }
+            "wqm" => {
+                let pairs = x? | (x? >> 2);
+                self.flagged(((pairs | (pairs >> 1)) & 0x1111_1111_1111_1111u64) * 15)
+            }
             "brev" => x?.unary(Alu::BitReverse),
             "bcnt0_i32" => self.flagged((!x?).popcount()),
             "bcnt1_i32" => self.flagged(x?.popcount()),
@@ -196,12 +206,7 @@ impl<'b> Wave<'b> {
 
     fn set_register_index(&mut self, operands: &Operands) -> Option<()> {
         let index = self.scalar_source(operands, 0, Format::U32)? & 0xff;
-        let mut m0 = (self.registers.get(Register::M0) & !0xff) | index;
-        if let Some(source) = operands.sources.get(1) {
-            let Operand::Int(indexed @ 0..16) = source.operand else { return None };
-            self.mode.indexed_operands = indexed.cast_unsigned();
-            m0 = (m0 & !0xf000) | (i32::from(indexed) << 12);
-        }
+        let m0 = (self.registers.get(Register::M0) & !0xff) | index;
         self.registers.set(Register::M0, m0);
         Some(())
     }

@@ -34,7 +34,7 @@ impl<'b> Wave<'b> {
         let (unit, name) = inst.opcode.name().split_once('_')?;
         match &inst.body {
             Body::Alu(alu) if unit == "s" => self.scalar(name, alu),
-            Body::Alu(alu) => Valu::new(self, alu).execute(name),
+            Body::Alu(alu) => Valu::new(self, alu, inst.encoding()).execute(name),
             Body::Smem(smem) => self.scalar_memory(name, smem),
             Body::Ds(ds) => self.lds(name, ds),
             Body::Flat(flat) => self.flat(unit, name, flat),

@@ -41,10 +41,23 @@ impl Wave<'_> {
         let private =
             ((self.read_word(resource, 0)? + wave_offset) >> b.wave_size().ilog2()) + lane_offset;
         let start = base + wave_offset.zext() + index.zext() * stride.zext();
+        // Which check applies: of the index and the offset in its record, of the index, of nothing, or of the offset.
+        let check = match self.generation() {
+            10.. => self.read_word(resource, 3)?.field(28, 2),
+            _ if buffer.idxen => stride.equals(0).select(b.b32(3), 1),
+            _ => b.b32(3),
+        };
         self.access(action, Width::B32, |piece, width| {
             let offset = lane_offset + piece;
-            let holds_bytes = offset.ult(records) & !(records - offset).ult(width.bytes());
-            let in_range = stride.equals(0).select(holds_bytes, index.ult(records));
+            let verdicts = [
+                index.ult(records) & offset.ult(stride),
+                index.ult(records),
+                records.is_nonzero(),
+                offset.ult(records) & !(records - offset).ult(width.bytes()),
+            ];
+            let in_range = (0..)
+                .zip(verdicts)
+                .fold(b.bool(false), |any, (i, verdict)| any | (check.equals(i) & verdict));
             [
                 Place {
                     space: Space::Global,

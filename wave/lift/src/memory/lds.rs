@@ -1,16 +1,16 @@
 //! DS instructions: LDS, and the lane shuffles that use its crossbar.
 
 use wave_decode::Ds;
-use wave_ir::{AtomicOp, Expr, Op, Space, Type};
+use wave_ir::{Alu, AtomicOp, Expr, Op, Space, Type};
 
 use super::{Action, Transfer, typed_atomic};
 use crate::format::Format;
 use crate::wave::Wave;
 
 /// The lane that each lane reads under a `ds_swizzle` pattern.
-fn swizzled_lane(lane: Expr<'_>, pattern: u32) -> Option<Expr<'_>> {
+fn swizzled_lane(lane: Expr<'_>, pattern: u32) -> Expr<'_> {
     let field = |offset: u32| (pattern >> offset) & 31;
-    Some(match pattern >> 12 {
+    match pattern >> 12 {
         0..8 => ((lane & (field(0) | 32)) | field(5)) ^ field(10),
         8..12 => (lane & !3) | (lane.like(pattern) >> ((lane & 3) << 1)).field(0, 2),
         12 | 13 => {
@@ -21,8 +21,12 @@ fn swizzled_lane(lane: Expr<'_>, pattern: u32) -> Option<Expr<'_>> {
             );
             (lane & mask) | ((lane + count) & !mask & 31)
         }
-        _ => return None,
-    })
+        _ => {
+            // The order of an FFT's butterflies.
+            let reversed = lane.unary(Alu::BitReverse) >> 27;
+            (lane & (field(0) | 32)) | (reversed >> field(0).count_ones())
+        }
+    }
 }
 
 impl<'b> Wave<'b> {
@@ -86,7 +90,7 @@ impl<'b> Wave<'b> {
         let addressed =
             if self.generation() >= 10 { address.field(2, 5) | (lane & 32) } else { address >> 2 };
         let value = match verb {
-            "swizzle" => exec.select(data, 0).shuffle(swizzled_lane(lane, ds.offset.into())?),
+            "swizzle" => exec.select(data, 0).shuffle(swizzled_lane(lane, ds.offset.into())),
             "bpermute" => exec.select(data, 0).shuffle(addressed),
             _ => self.b.inst(Op::Scatter, Type::B32, &[exec, data, addressed]),
         };

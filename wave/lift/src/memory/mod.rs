@@ -174,6 +174,8 @@ impl<'b> Wave<'b> {
                     }
                     value = match transfer.part {
                         Part::Whole => value,
+                        Part::Low if self.has_register_ecc() => value & 0xffff,
+                        Part::High if self.has_register_ecc() => value << 16,
                         Part::Low => (self.read_word(into, 0)? & !0xffff) | (value & 0xffff),
                         Part::High => pack_halves(self.read_word(into, 0)?, value),
                     };
@@ -206,6 +208,15 @@ impl<'b> Wave<'b> {
         // The words of private memory are not next to each other.
         let widest = if space == Space::Private { Width::B32 } else { Width::B64 };
         self.access(action, widest, |offset, _| [Place { space, mask, address: address + offset }])
+    }
+
+    /// Whether loads write whole registers, as they do with SRAM ECC. It is on unless the code was built to need it off,
+    /// which the ELF header at the start of the image says. Compilers allow for either, but hand-written code does not.
+    fn has_register_ecc(&self) -> bool {
+        const FLAGS: usize = 48;
+        const SRAMECC_ON_OR_ANY: u32 = 0x400;
+        let flags = self.program.source.image.get(FLAGS..).and_then(<[u8]>::first_chunk);
+        flags.is_some_and(|&flags| u32::from_le_bytes(flags) & SRAMECC_ON_OR_ANY != 0)
     }
 
     /// A 32-bit operand, or 0 if there is none.

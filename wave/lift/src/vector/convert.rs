@@ -3,6 +3,7 @@
 use wave_ir::{Alu, Expr};
 
 use super::Valu;
+use super::float::flushed;
 use crate::bits::pack_halves;
 use crate::format::Format;
 
@@ -30,6 +31,14 @@ fn to_half_toward_zero(x: Expr<'_>) -> Expr<'_> {
     nearest - x.fabs().flt(nearest.unary(Alu::F16ToF32).fabs()).to_bit()
 }
 
+/// The integer of format `to` that stands for `x`, where the largest one stands for 1.
+fn normalised(to: Format, x: Expr<'_>) -> Expr<'_> {
+    let largest = (1i32 << (to.bits - u32::from(to.is_signed()))) - 1;
+    // Only a double holds the product exactly.
+    let scaled = x.unary(Alu::F32ToF64).fmul(f64::from(largest));
+    to.saturate(scaled.unary(Alu::RoundEven).unary(Alu::FToI32).smax(-largest))
+}
+
 impl Valu<'_, '_> {
     /// Lifts the instruction whose name, after `v_cvt_`, is `name`.
     pub(super) fn convert(&mut self, name: &str) -> Option<()> {
@@ -45,9 +54,21 @@ impl Valu<'_, '_> {
             "flr" => x.unary(Alu::Floor),
             "rpi" => x.fadd(0.5).unary(Alu::Floor),
             "off" => return self.result(to, x.unary(Alu::I32ToF32).fmul(0.0625)),
-            "pkrtz" | "pk" if to.bits == 16 => {
-                let narrow =
-                    |x| if manner == "pk" { convert(to, from, x) } else { to_half_toward_zero(x) };
+            "norm" => return self.result(to, normalised(to, x)),
+            "pk" if to == Format::U8 => {
+                let offset = self.source(1, Format::U32)? << 3;
+                let kept = self.source(2, Format::U32)? & !(self.b.b32(0xff) << offset);
+                return self
+                    .write(32, kept | (convert(to, from, x.unary(Alu::RoundEven)) << offset));
+            }
+            "pkrtz" | "pknorm" | "pk" => {
+                let flush = to.is_float() && self.wave.mode.floats(16)?.flush_results;
+                let narrow = |x| match manner {
+                    "pkrtz" if flush => flushed(to, to_half_toward_zero(x)),
+                    "pkrtz" => to_half_toward_zero(x),
+                    "pknorm" => normalised(to, x),
+                    _ => convert(to, from, x),
+                };
                 let packed = pack_halves(narrow(x), narrow(self.source(1, from)?));
                 return self.write(32, packed);
             }

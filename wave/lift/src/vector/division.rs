@@ -50,10 +50,12 @@ impl<'b> Valu<'_, 'b> {
             "fmas" => {
                 let (bias, power, _) = limits(format.ty());
                 let is_scaled = self.wave.read_mask(crate::wave::VCC)?.within(self.exec);
-                let factor =
-                    exponent(z).ult(bias + 1).select(z.like(2f64.powi(-power)), 2f64.powi(power));
-                let quotient =
-                    self.rounded(format, x.fma(y, z).fmul(is_scaled.select(factor, 1.0)))?;
+                let (up, down) = (2f64.powi(power), 2f64.powi(-power));
+                // Scaling down may give a denormal. To round only once, set aside what `z` alone would lose.
+                let head = z.fmul(down);
+                let small = x.fma(y, head.fma(-up, z)).fma(down, head);
+                let scaled = exponent(z).ult(bias + 1).select(small, x.fma(y, z).fmul(up));
+                let quotient = self.rounded(format, is_scaled.select(scaled, x.fma(y, z)))?;
                 self.wave.quotients.insert(quotient.value());
                 self.write(format.bits, quotient)
             }

@@ -43,6 +43,18 @@ pub(super) fn exponent(x: Expr<'_>) -> Expr<'_> {
     if x.ty() == Type::B64 { x.hi().field(20, 11) } else { x.field(23, 8) }
 }
 
+/// The bits of a float, with a denormal turned into a zero of the same sign.
+pub(super) fn flushed(format: Format, bits: Expr<'_>) -> Expr<'_> {
+    if format == Format::F16 {
+        return bits.unless((bits & 0x7c00).equals(0), bits & 0x8000);
+    }
+    // Most operands are results, and so have been flushed already.
+    match bits.operands_of(Alu::Select) {
+        Some([_, _, kept]) if kept.flush_denormal() == bits => bits,
+        _ => bits.flush_denormal(),
+    }
+}
+
 pub(super) fn with_sign_modifiers(
     format: Format,
     bits: Expr<'_>,
@@ -112,19 +124,24 @@ pub(super) fn arithmetic<'b>(
         ("add", &[x, y]) => x.fadd(y),
         ("sub", &[x, y]) | ("subrev", &[y, x]) => x.fsub(y),
         ("mul", &[x, y]) => x.fmul(y),
-        ("mul_legacy", &[x, y]) => x.fmul(y).unless(x.feq(0.0) | y.feq(0.0), 0),
+        // Zero times anything is zero.
+        ("mul_legacy" | "fma_legacy" | "mad_legacy", &[x, y, ref addend @ ..]) => {
+            let factors = [x, y].map(|factor| factor.unless(x.feq(0.0) | y.feq(0.0), 0));
+            arithmetic(&stem[..3], format, &[&factors, addend].concat())?
+        }
         ("fma", &[x, y, z]) if format == Format::F16 => x
             .builder()
             .alu(Alu::HalfFma, &[x, y, z].map(|x| x.unary(Alu::F32ToF16)))
             .unary(Alu::F16ToF32),
         ("fma", &[x, y, z]) => x.fma(y, z),
         // This one rounds twice, and has no denormals in any mode.
-        ("mad", &[x, y, z]) if format == Format::F32 => x
-            .flush_denormal()
-            .fmul(y.flush_denormal())
-            .flush_denormal()
-            .fadd(z.flush_denormal())
-            .flush_denormal(),
+        ("mad", &[x, y, z]) => {
+            let stored = |x: Expr<'b>| match format {
+                Format::F16 => flushed(format, x.unary(Alu::F32ToF16)).unary(Alu::F16ToF32),
+                _ => flushed(format, x),
+            };
+            stored(stored(stored(x).fmul(stored(y))).fadd(stored(z)))
+        }
         ("trunc", &[x]) => x.unary(Alu::Trunc),
         ("floor", &[x]) => x.unary(Alu::Floor),
         ("ceil", &[x]) => x.unary(Alu::Ceil),
@@ -194,11 +211,17 @@ impl<'b> Valu<'_, 'b> {
             "trig_preop" => {
                 two_over_pi_segment(self.source(0, format)?, self.source(1, Format::U32)?)
             }
-            "fmac" | "mac" => {
+            // For halves, the word only means that the rest of the register is cleared.
+            "fma_legacy" | "mad_legacy" if format == Format::F16 => {
+                self.keeps_other_half = false;
+                return self.float(&stem[..3], format);
+            }
+            "fmac" | "mac" | "fmac_legacy" => {
+                self.keeps_other_half = true;
                 let old = self.old_result(format.ty())?;
                 let operands =
                     [self.source(0, format)?, self.source(1, format)?, self.number(format, old)?];
-                arithmetic(if stem == "fmac" { "fma" } else { "mad" }, format, &operands)?
+                arithmetic(&stem.replace("fmac", "fma").replace("mac", "mad"), format, &operands)?
             }
             _ => {
                 let stem = match stem {

@@ -26,6 +26,17 @@ pub(super) fn arithmetic<'b>(
     })
 }
 
+/// The [`arithmetic`] on halves that can saturate, as a signed number for [`Valu::rounded`] to narrow.
+pub(super) fn clamped<'b>(stem: &str, format: Format, operands: &[Expr<'b>]) -> Option<Expr<'b>> {
+    let value = arithmetic(stem, format, operands).filter(|_| format.bits == 16)?;
+    match stem {
+        // A product of two unsigned halves can pass for a negative number.
+        "mad" if !format.is_signed() => Some(value.umin(0xffff)),
+        "add" | "sub" | "subrev" | "mad" => Some(value),
+        _ => None,
+    }
+}
+
 /// `x + y` or `x - y` in 32 bits, or the nearest number that fits.
 fn saturating<'b>(op: Alu, format: Format, x: Expr<'b>, y: Expr<'b>) -> Expr<'b> {
     if format.is_signed() {
@@ -47,6 +58,13 @@ fn permuted_byte<'b>(high: Expr<'b>, low: Expr<'b>, selector: Expr<'b>) -> Expr<
 /// The low word of `high:low` shifted right by up to 31.
 fn funnel<'b>(high: Expr<'b>, low: Expr<'b>, count: Expr<'b>) -> Expr<'b> {
     (low >> count) | ((high << 1) << !count)
+}
+
+/// `x`, without the bytes that are zero in `y`.
+fn masked_by<'b>(x: Expr<'b>, y: Expr<'b>) -> Expr<'b> {
+    [0, 8, 16, 24]
+        .into_iter()
+        .fold(x, |x, offset| x.unless(y.field(offset, 8).equals(0), x & !(0xffu32 << offset)))
 }
 
 /// The sum of the distances between the fields of `x` and `y`.
@@ -103,7 +121,7 @@ impl<'b> Valu<'_, 'b> {
         // Which sources have the format in the name. The others are whole words.
         let narrow = match stem {
             "mad_u32" | "mad_i32" => 0..2,
-            "sad" | "sad_hi" | "lerp" => 0..0,
+            "sad" | "sad_hi" | "msad" | "lerp" | "sat_pk_u8" => 0..0,
             _ if stem.ends_with("rev") && format.bits == 64 => 1..2,
             _ => 0..3,
         };
@@ -120,15 +138,8 @@ impl<'b> Valu<'_, 'b> {
             ("sub", &[x, y]) | ("subrev", &[y, x]) if self.operands.clamp && format.bits == 32 => {
                 saturating(Alu::Sub, format, x, y)
             }
-            // A product of two unsigned halves can pass for a negative number.
-            ("mad", &[x, y, z]) if self.operands.clamp && !format.is_signed() => {
-                return Some((16, (x * y + z).umin(0xffff)));
-            }
-            _ if self.operands.clamp
-                && (format.bits != 16 || stem.contains("32") || stem == "sad") =>
-            {
-                return None;
-            }
+            _ if self.operands.clamp => return Some((16, clamped(stem, format, sources)?)),
+            _ if self.operands.op_sel != 0 && format.bits != 16 => return None,
             ("mov" | "accvgpr_read" | "accvgpr_write" | "accvgpr_mov", &[x]) => x,
             ("not", &[x]) => !x,
             ("bfrev", &[x]) => x.unary(Alu::BitReverse),
@@ -159,6 +170,11 @@ impl<'b> Valu<'_, 'b> {
                 })
             }
             ("sad", &[x, y, sum]) => sum_of_distances(format.bits, x, y, sum),
+            ("msad", &[x, y, sum]) => sum_of_distances(8, masked_by(x, y), y, sum),
+            ("sat_pk_u8", &[x]) => {
+                let [low, high] = [x, x >> 16].map(|half| Format::U8.saturate(format.extend(half)));
+                low | (high << 8)
+            }
             ("sad_hi", &[x, y, sum]) => (sum_of_distances(8, x, y, x.like(0)) << 16) + sum,
             ("lerp", &[x, y, round]) => {
                 [0, 8, 16, 24].into_iter().fold(self.b.b32(0), |word, offset| {

@@ -7,7 +7,7 @@ mod integer;
 mod lanes;
 mod packed;
 
-use wave_decode::{Alu as Operands, DstUnused, Omod, Operand, Select};
+use wave_decode::{Alu as Operands, DstUnused, Encoding, Omod, Operand, Select};
 use wave_ir::{Alu, Builder, Expr, Type};
 
 use crate::format::Format;
@@ -44,11 +44,17 @@ fn part(select: Select) -> (u32, u32) {
 }
 
 impl<'w, 'b> Valu<'w, 'b> {
-    pub(crate) fn new(wave: &'w mut Wave<'b>, operands: &'w Operands) -> Valu<'w, 'b> {
+    pub(crate) fn new(
+        wave: &'w mut Wave<'b>,
+        operands: &'w Operands,
+        encoding: Encoding,
+    ) -> Valu<'w, 'b> {
         let exec = wave.exec();
         let indexed = wave.mode.indexed_operands;
         let indexing = (indexed != 0).then(|| (indexed, wave.registers.get(Register::M0) & 0xff));
-        let keeps_other_half = wave.generation() >= 10 || operands.sources.len() == 3;
+        // SDWA says for itself what becomes of the rest of the register.
+        let is_sdwa = matches!(encoding, Encoding::Vop1Sdwa | Encoding::Vop2Sdwa);
+        let keeps_other_half = !is_sdwa && (wave.generation() >= 10 || operands.sources.len() == 3);
         Valu { b: wave.b, wave, operands, exec, writers: exec, keeps_other_half, indexing }
     }
 
@@ -142,12 +148,12 @@ impl<'w, 'b> Valu<'w, 'b> {
 
     /// Bits of `format` as a number to compute with: an `f16` as an `f32`, a narrow integer extended.
     fn number(&self, format: Format, bits: Expr<'b>) -> Option<Expr<'b>> {
-        Some(match format {
-            _ if !format.is_float() => format.extend(bits),
-            _ if self.wave.mode.floats(format.bits)?.flush_inputs => bits.flush_denormal(),
-            Format::F16 => bits.unary(Alu::F16ToF32),
-            _ => bits,
-        })
+        if !format.is_float() {
+            return Some(format.extend(bits));
+        }
+        let flush = self.wave.mode.floats(format.bits)?.flush_inputs;
+        let bits = if flush { float::flushed(format, bits) } else { bits };
+        Some(if format == Format::F16 { bits.unary(Alu::F16ToF32) } else { bits })
     }
 
     fn source(&mut self, index: usize, format: Format) -> Option<Expr<'b>> {
@@ -172,13 +178,13 @@ impl<'w, 'b> Valu<'w, 'b> {
             return Some(if clamp && format.bits < 32 { format.saturate(value) } else { value });
         }
         let flush = mode.floats(format.bits)?.flush_results;
-        // The hardware ignores the factor unless it is also free to flush.
+        // The hardware ignores the factor unless it is also free to flush. It loses the sign of a zero.
         if flush && !mode.is_ieee() {
             value = match self.operands.omod {
                 Omod::None => value,
-                Omod::Mul2 => value.fmul(2.0),
-                Omod::Mul4 => value.fmul(4.0),
-                Omod::Div2 => value.fmul(0.5),
+                Omod::Mul2 => value.fma(2.0, 0.0),
+                Omod::Mul4 => value.fma(4.0, 0.0),
+                Omod::Div2 => value.fma(0.5, 0.0),
             };
         }
         if clamp {
@@ -189,11 +195,8 @@ impl<'w, 'b> Valu<'w, 'b> {
                 clamped.unless(value.is_nan(), value)
             };
         }
-        Some(match format {
-            Format::F16 => value.unary(Alu::F32ToF16),
-            _ if flush => value.flush_denormal(),
-            _ => value,
-        })
+        let bits = if format == Format::F16 { value.unary(Alu::F32ToF16) } else { value };
+        Some(if flush { float::flushed(format, bits) } else { bits })
     }
 
     /// Writes a number of `format`.

@@ -1,7 +1,7 @@
 //! Instructions on two or more values a lane: packed arithmetic, mixed precision and dot products.
 
 use wave_decode::Operand;
-use wave_ir::{Expr, Type};
+use wave_ir::{Alu, Expr, Type};
 
 use super::{Valu, float, integer};
 use crate::bits::pack_halves;
@@ -53,12 +53,15 @@ impl<'b> Valu<'_, 'b> {
                         halves.into_iter().map(|half| self.number(format, half)).collect();
                     float::arithmetic("fma", format, &numbers?)?
                 }
-                "mad" if self.operands.clamp && !format.is_signed() => return None,
                 _ => {
+                    let clamp = self.operands.clamp;
+                    let arithmetic = match (format.is_float(), clamp) {
+                        (true, _) => float::arithmetic,
+                        (false, true) => integer::clamped,
+                        (false, false) => integer::arithmetic,
+                    };
                     let sources = (0..self.operands.sources.len())
                         .map(|index| self.packed_source(index, format, upper));
-                    let arithmetic =
-                        if format.is_float() { float::arithmetic } else { integer::arithmetic };
                     arithmetic(stem, format, &sources.collect::<Option<Vec<_>>>()?)?
                 }
             };
@@ -100,6 +103,11 @@ impl<'b> Valu<'_, 'b> {
             total,
             float::with_sign_modifiers(total, addend, false, self.operands.neg_lo & 4 != 0),
         )?;
+        // A sum of integers that is to saturate needs room to overflow.
+        let saturates = self.operands.clamp && !format.is_float();
+        let extension = if format.is_signed() { Alu::Sext } else { Alu::Zext };
+        let widened = |x: Expr<'b>| if saturates { x.unary(extension) } else { x };
+        sum = widened(sum);
         for position in 0..32 / format.bits {
             let mut factor = |index: usize| {
                 if format.bits == 16 && !accumulates {
@@ -118,8 +126,8 @@ impl<'b> Valu<'_, 'b> {
                 )
             };
             let (x, y) = (factor(0)?, factor(1)?);
-            sum = if format.is_float() { x.fma(y, sum) } else { x * y + sum };
+            sum = if format.is_float() { x.fma(y, sum) } else { widened(x * y) + sum };
         }
-        self.result(total, Some(sum).filter(|_| format.is_float() || !self.operands.clamp)?)
+        self.result(total, if saturates { total.saturate(sum).lo() } else { sum })
     }
 }
