@@ -83,7 +83,10 @@ fn half_fma([x, y, addend]: [Expr<'_>; 3]) -> Expr<'_> {
 
 /// Taking the root last halves the first rounding error.
 fn rsq(x: Expr<'_>) -> Expr<'_> {
-    let root = x.like(1.0).fdiv(x).unless(x.flt(0.0), x).unary(Alu::Sqrt);
+    // The reciprocal of a huge number would be a denormal, and short of digits.
+    let is_large = x.like(1.0).flt(x);
+    let [numerator, scale] = [4.0, 0.5].map(|factor| is_large.select(x.like(factor), 1.0));
+    let root = numerator.fdiv(x).unless(x.flt(0.0), x).unary(Alu::Sqrt).fmul(scale);
     root.unless(x.fabs().flt(f64::from(f32::MIN_POSITIVE)), x.sign() | f64::INFINITY)
 }
 
@@ -132,8 +135,8 @@ fn log2(x: Expr<'_>) -> Expr<'_> {
 }
 
 fn sin_or_cos(is_sin: bool, turns: Expr<'_>) -> Expr<'_> {
-    // Of sin(2 pi t) / t in t squared, less the nearest `f32` to 2 pi.
-    const FIT: [f64; 5] = [39.7616166, -76.5813964, 81.6024851, -41.3416807, -2.01657209e-7];
+    // Of sin(2 pi t) / t in t squared, less the nearest `f32` to 2 pi. The peak is exactly 1, and is never passed.
+    const FIT: [f64; 5] = [39.7656174, -76.5813964, 81.6024851, -41.3416807, -2.01657209e-7];
     let whole = turns.unary(Alu::RoundEven);
     let part = turns.fsub(whole);
     let size = part.fabs();
