@@ -12,11 +12,6 @@ use crate::guard::Stop;
 use crate::tiering::Variant;
 use crate::{TranslateError, interpreter};
 
-/// Whether a wave of `function` can stop part-way, for others to run.
-pub(crate) fn pauses(function: &Function) -> bool {
-    function.contains(|op| matches!(op, Op::Barrier | Op::Yield))
-}
-
 /// A kernel in IR, with whatever has been made of it to run it.
 pub struct Kernel {
     name: String,
@@ -49,8 +44,8 @@ impl Kernel {
         Kernel {
             name: name.to_owned(),
             image: 0,
-            pauses: pauses(&function),
-            yields: function.contains(|op| op == Op::Yield),
+            pauses: function.contains(Op::pauses),
+            yields: function.contains(|op| matches!(op, Op::Yield | Op::Sleep)),
             function,
             gaps: Vec::new(),
             interpreted: OnceLock::new(),

@@ -25,13 +25,28 @@ pub(crate) struct DraftBlock {
     pub(crate) terminator: Terminator,
 }
 
+/// What a pure instruction computes.
+#[derive(PartialEq, Eq, Hash)]
+struct Key(Op, u128);
+
+impl Key {
+    fn new(op: Op, ty: Type, args: &[Value]) -> Key {
+        Key(op, args.iter().fold(ty as u128, |packed, arg| packed << 32 | u128::from(arg.as_u32())))
+    }
+}
+
+/// While a function is first being built, little is known of its dominators.
+fn dominates(tree: Option<&Dominators>, above: Block, below: Block) -> bool {
+    above == below || above == Block::ENTRY || tree.is_some_and(|tree| tree.dominates(above, below))
+}
+
 /// A function in the making. Instructions know their place, so there are no lists to keep in step.
 pub(crate) struct Draft {
     pub(crate) wave_size: u32,
     pub(crate) insts: PrimaryMap<Value, DraftInst>,
     pub(crate) blocks: PrimaryMap<Block, DraftBlock>,
     /// Pure instructions by what they compute.
-    computed: FxHashMap<(Op, Type, [Option<Value>; 3]), Value>,
+    computed: FxHashMap<Key, Value>,
     dominators: Option<Dominators>,
 }
 
@@ -41,12 +56,6 @@ impl Draft {
             value = self.insts[value].replacement;
         }
         value
-    }
-
-    fn dominates(&self, above: Block, below: Block) -> bool {
-        above == below
-            || above == Block::ENTRY
-            || self.dominators.as_ref().is_some_and(|tree| tree.dominates(above, below))
     }
 
     /// Whether the result is varying, and which of its bits may be set.
@@ -63,14 +72,15 @@ impl Draft {
 
     /// Finds a value that computes the same and is available in `block`, or else notes that `value` does.
     fn share(&mut self, op: Op, ty: Type, args: &[Value], block: Block, value: Value) -> Value {
-        let key = (op, ty, std::array::from_fn(|i| args.get(i).copied()));
-        if let Some(&earlier) = self.computed.get(&key)
-            && self.dominates(self.insts[earlier].inst.block, block)
-        {
-            return self.resolve(earlier);
+        let known = self.computed.entry(Key::new(op, ty, args)).or_insert(value);
+        if *known != value {
+            let home = self.insts[*known].inst.block;
+            if !dominates(self.dominators.as_ref(), home, block) {
+                *known = value;
+            }
         }
-        self.computed.insert(key, value);
-        value
+        let shared = *known;
+        if shared == value { value } else { self.resolve(shared) }
     }
 }
 
@@ -122,7 +132,8 @@ impl Builder {
                 terminator: block.terminator.clone(),
             })
             .collect();
-        draft.computed.reserve(function.insts.len());
+        let leaves = function.values_in(Block::ENTRY).filter(|&value| function[value].op.is_pure() && function[value].args.is_empty());
+        draft.computed.extend(leaves.map(|value| (Key::new(function[value].op, function[value].ty, &[]), value)));
         draft.dominators = Some(Dominators::new(function));
         drop(draft);
         builder
@@ -280,6 +291,11 @@ impl Builder {
         self.draft.borrow_mut().insts[phi.value].inst.args = args;
     }
 
+    /// Makes room to share `count` more instructions.
+    pub(crate) fn reserve(&self, count: usize) {
+        self.draft.borrow_mut().computed.reserve(count);
+    }
+
     /// Simplifies and shares the existing instruction `value` again, now that its operands may have been replaced.
     pub(crate) fn revisit(&self, value: Value) {
         let this = Expr { builder: self, value };
@@ -316,7 +332,7 @@ impl Builder {
     /// Whether `value` is computed before every visit to `block`.
     pub(crate) fn is_available_before(&self, value: Expr<'_>, block: Block) -> bool {
         let home = value.block();
-        home != block && self.draft.borrow().dominates(home, block)
+        home != block && dominates(self.draft.borrow().dominators.as_ref(), home, block)
     }
 
     /// Commutative operands in one order, with a constant second.

@@ -225,6 +225,8 @@ pub enum Op {
     Barrier,
     /// The wave may be waiting for someone else, who must get to run.
     Yield,
+    /// The wave is waiting for someone else, who should run now.
+    Sleep,
     /// A counter of real time, at 100 MHz.
     Clock,
 }
@@ -243,7 +245,12 @@ impl Op {
 
     /// Whether there is a result to use.
     pub const fn has_result(self) -> bool {
-        !matches!(self, Op::Store(_) | Op::Fence | Op::Barrier | Op::Yield)
+        !matches!(self, Op::Store(_) | Op::Fence) && !self.pauses()
+    }
+
+    /// Whether other waves may run before the next instruction does.
+    pub const fn pauses(self) -> bool {
+        matches!(self, Op::Barrier | Op::Yield | Op::Sleep)
     }
 
     /// The memory that it touches.

@@ -143,7 +143,7 @@ fn is_well_typed(op: Op, ty: Type, args: &[Type], wave_size: u32) -> bool {
             let count = if op == AtomicOp::CompareSwap { 4 } else { 3 };
             access.width >= Width::B32 && is(&operands[..count], access.width.ty())
         }
-        Op::Fence | Op::Barrier | Op::Yield => is(&[], Bool),
+        Op::Fence | Op::Barrier | Op::Yield | Op::Sleep => is(&[], Bool),
         Op::Clock => is(&[], B64),
     }
 }

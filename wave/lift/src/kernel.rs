@@ -51,7 +51,7 @@ pub(crate) fn lift(program: &Program<'_>) -> Result<Lifted, Reason> {
             gaps.push(gap);
         }
     }
-    walk.wave.registers.close_loops();
+    walk.wave.registers.fill_phis();
     Ok(Lifted { function: b.finish(), gaps })
 }
 

@@ -1,7 +1,7 @@
 //! The register file as SSA values.
 //!
-//! Blocks are lifted in reverse post-order, each from a copy of its predecessors' files. Where ways join, registers that
-//! differ get a phi. At a loop header the other ways in are still to come, so a register gets its phi on first use.
+//! Blocks are lifted in reverse post-order, each from a copy of its predecessors' files. A register that differs
+//! between them gets a phi on first use, and so does any register at a loop header, whose other ways in are to come.
 
 use std::rc::Rc;
 
@@ -46,12 +46,22 @@ impl Register {
     }
 }
 
+/// What a register holds. It is one word, since whole files are copied and compared for every block.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Content {
-    Unwritten,
-    Value(Value),
-    /// Whatever the register held on entering this loop header.
-    EntryOf(Block),
+struct Content(u32);
+
+impl Content {
+    const UNWRITTEN: Content = Content(u32::MAX);
+    const JOINED: u32 = 1 << 31;
+
+    fn value(value: Value) -> Content {
+        Content(value.as_u32())
+    }
+
+    /// Whatever the register held on entering `block`, which depends on the way in.
+    fn joined_at(block: Block) -> Content {
+        Content(Content::JOINED | block.as_u32())
+    }
 }
 
 type File = [Content; Register::COUNT];
@@ -61,21 +71,15 @@ pub(crate) struct Registers<'b> {
     file: Rc<File>,
     /// For each block that still needs them, its predecessors' files in the builder's order.
     arriving: FxHashMap<Block, Vec<Rc<File>>>,
-    loop_phis: FxHashMap<(Block, Register), Expr<'b>>,
-    /// Those of `loop_phis` that lack their operands.
+    phis: FxHashMap<(Block, Register), Expr<'b>>,
+    /// Those of `phis` that lack their operands.
     pending: Vec<(Block, Register)>,
 }
 
 impl<'b> Registers<'b> {
     pub(crate) fn new(b: &'b Builder) -> Registers<'b> {
-        let file = Rc::new([Content::Unwritten; Register::COUNT]);
-        Registers {
-            b,
-            file,
-            arriving: FxHashMap::default(),
-            loop_phis: FxHashMap::default(),
-            pending: Vec::new(),
-        }
+        let file = Rc::new([Content::UNWRITTEN; Register::COUNT]);
+        Registers { b, file, arriving: FxHashMap::default(), phis: FxHashMap::default(), pending: Vec::new() }
     }
 
     pub(crate) fn get(&mut self, register: Register) -> Expr<'b> {
@@ -83,7 +87,7 @@ impl<'b> Registers<'b> {
     }
 
     pub(crate) fn set(&mut self, register: Register, value: Expr<'b>) {
-        Rc::make_mut(&mut self.file)[usize::from(register.0)] = Content::Value(value.value());
+        Rc::make_mut(&mut self.file)[usize::from(register.0)] = Content::value(value.value());
     }
 
     /// Hands the current file to `successor`, which the current block has just become a predecessor of.
@@ -93,55 +97,46 @@ impl<'b> Registers<'b> {
 
     /// Starts on a loop header.
     pub(crate) fn enter_loop(&mut self, header: Block) {
-        self.file = Rc::new([Content::EntryOf(header); Register::COUNT]);
+        self.file = Rc::new([Content::joined_at(header); Register::COUNT]);
         self.get(Register::EXEC);
     }
 
     /// Starts on a block whose predecessors are all done. Says whether there are any.
     pub(crate) fn enter(&mut self, block: Block) -> bool {
-        let Some(files) = self.arriving.remove(&block) else { return false };
+        let Some(files) = self.arriving.get(&block) else { return false };
         self.file = files[0].clone();
-        for index in
-            (0..Register::COUNT).filter(|&i| files[1..].iter().any(|file| file[i] != files[0][i]))
-        {
-            let register = Register(index as u16);
-            let phi = self.b.phi(block, register.ty(), register.is_uniform());
-            self.fill(phi, register, &files);
-            self.set(register, phi);
+        for other in &files[1..] {
+            for (content, &other) in Rc::make_mut(&mut self.file).iter_mut().zip(other.iter()) {
+                *content = if *content == other { other } else { Content::joined_at(block) };
+            }
         }
+        if files.len() == 1 {
+            self.arriving.remove(&block);
+        }
+        self.get(Register::EXEC);
         true
     }
 
-    /// Gives the loops' phis their operands, once every block is done.
-    pub(crate) fn close_loops(mut self) {
+    /// Gives the phis their operands, once every block is done.
+    pub(crate) fn fill_phis(mut self) {
         let arriving = std::mem::take(&mut self.arriving);
-        while let Some(key @ (header, register)) = self.pending.pop() {
-            self.fill(
-                self.loop_phis[&key],
-                register,
-                arriving.get(&header).map_or(&[], Vec::as_slice),
-            );
+        while let Some(key @ (block, register)) = self.pending.pop() {
+            let files = arriving.get(&block).into_iter().flatten();
+            let (b, phi) = (self.b, self.phis[&key]);
+            b.set_phi(phi, files.map(|file| self.value_of(register, file[usize::from(register.0)])));
         }
-    }
-
-    fn fill(&mut self, phi: Expr<'b>, register: Register, files: &[Rc<File>]) {
-        let operands: Vec<_> = files
-            .iter()
-            .map(|file| self.value_of(register, file[usize::from(register.0)]))
-            .collect();
-        self.b.set_phi(phi, operands);
     }
 
     fn value_of(&mut self, register: Register, content: Content) -> Expr<'b> {
-        match content {
-            Content::Unwritten => self.b.undef(register.ty()),
-            Content::Value(value) => self.b.get(value),
-            Content::EntryOf(header) => {
-                *self.loop_phis.entry((header, register)).or_insert_with(|| {
-                    self.pending.push((header, register));
-                    self.b.phi(header, register.ty(), register.is_uniform())
-                })
-            }
+        if content == Content::UNWRITTEN {
+            return self.b.undef(register.ty());
         }
+        let Some(block) = content.0.checked_sub(Content::JOINED).map(Block::from_u32) else {
+            return self.b.get(Value::from_u32(content.0));
+        };
+        *self.phis.entry((block, register)).or_insert_with(|| {
+            self.pending.push((block, register));
+            self.b.phi(block, register.ty(), register.is_uniform())
+        })
     }
 }

@@ -39,7 +39,7 @@ impl<'b> Wave<'b> {
             "incperflevel" | "decperflevel" | "ttracedata" | "ttracedata_imm" | "sendmsg"
             | "trap" => {}
             "barrier" => self.b.effect(Op::Barrier, &[]),
-            "sleep" => self.b.effect(Op::Yield, &[]),
+            "sleep" => self.b.effect(Op::Sleep, &[]),
             "round_mode" => self.mode.set_field(0, 4, immediate),
             "denorm_mode" => self.mode.set_field(4, 4, immediate),
             "getreg_b32" => return self.get_hardware_register(operands),

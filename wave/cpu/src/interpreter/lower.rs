@@ -4,6 +4,7 @@ use cranelift_entity::EntityRef;
 use wave_ir::{Alu, Block, Function, Op, Terminator, Type, Value};
 
 use super::{CHUNK_LANES, Next, Program, Run, Slot, Step, alu, steps};
+use crate::group::WAITING;
 use crate::slots::{self, Lifetime, Request};
 
 /// The size of a value: its type, and how many chunks it has.
@@ -123,7 +124,7 @@ impl Program {
             function.blocks().map(|_| Run { steps: Box::default(), next: Next::Exit }).collect();
         let mut lowering = Lowering { function, slots, spare, runs };
         function.blocks().for_each(|block| lowering.block(block));
-        let pauses = crate::kernel::pauses(function);
+        let pauses = function.contains(Op::pauses);
         Program {
             runs: lowering.runs,
             constants,
@@ -145,10 +146,13 @@ impl Lowering<'_> {
         for value in function.values_in(block) {
             match function[value].op {
                 Op::Const(_) | Op::Undef | Op::Phi => {}
-                op @ (Op::Barrier | Op::Yield) => {
+                op if op.pauses() => {
                     let rest = self.add_run(Vec::new(), Next::Exit);
-                    let next =
-                        if op == Op::Barrier { Next::Barrier(rest) } else { Next::Yield(rest) };
+                    let next = match op {
+                        Op::Barrier => Next::Pause(rest | WAITING),
+                        Op::Sleep => Next::Pause(rest),
+                        _ => Next::Yield(rest),
+                    };
                     self.runs[run] = Run { steps: std::mem::take(&mut steps).into(), next };
                     run = rest as usize;
                 }

@@ -9,7 +9,7 @@ mod steps;
 
 use wave_ir::{Op, Trap};
 
-use crate::group::{AT_START, EXITED, Group, PATIENCE, WAITING};
+use crate::group::{AT_START, EXITED, Group, PATIENCE};
 use crate::guard::{self, Stop};
 
 const CHUNK_LANES: usize = 8;
@@ -49,7 +49,8 @@ enum Next {
     Branch(Slot, [u32; 2]),
     /// The key, whether it has 64 bits, the cases in ascending order, and the default.
     Switch(Slot, bool, Box<[(u64, u32)]>, u32),
-    Barrier(u32),
+    /// Stops in this state.
+    Pause(u32),
     Yield(u32),
     Exit,
     Trap(Trap, u32),
@@ -136,7 +137,7 @@ impl Program {
                             .binary_search_by_key(&key, |case| case.0)
                             .map_or(default, |case| cases[case].1)
                     }
-                    Next::Barrier(next) => return next | WAITING,
+                    Next::Pause(state) => return state,
                     Next::Yield(next) if patience == 0 => return next,
                     Next::Yield(next) => {
                         patience -= 1;

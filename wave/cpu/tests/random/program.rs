@@ -217,7 +217,7 @@ impl<'b> Generator<'b> {
                 }
                 Alu::FToI32 | Alu::FToU32 => result,
                 _ if op >= Alu::FAdd && result.ty() != Type::Bool => {
-                    result.unless(result.is_nan(), f64::NAN)
+                    result.unless(result.is_nan(), 7.0)
                 }
                 _ => result,
             };

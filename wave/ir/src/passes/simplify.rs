@@ -27,6 +27,7 @@ pub(super) fn conclude(builder: Builder) -> Function {
 
 fn simplify_once(function: &Function) -> (Function, bool) {
     let b = Builder::edit(function);
+    b.reserve(function.values().len());
     let phis: Vec<Value> =
         function.values().filter(|&value| function[value].op == Op::Phi).collect();
     while remove_trivial_phis(&b, &phis) {}

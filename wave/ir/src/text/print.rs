@@ -57,6 +57,7 @@ impl Display for Op {
             Op::Fence => "fence",
             Op::Barrier => "barrier",
             Op::Yield => "yield",
+            Op::Sleep => "sleep",
             Op::Clock => "clock",
         };
         f.write_str(name)

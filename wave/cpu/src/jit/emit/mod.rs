@@ -73,7 +73,7 @@ pub(super) fn emit(plan: &Plan<'_>, waves: u32, isa: VectorIsa) -> (String, u32)
         if isa == VectorIsa::Avx512 { ("x86-64-v4", 512) } else { ("x86-64-v3", 256) };
     // Without the tuning feature LLVM takes a gather apart into a branch for each lane.
     let attributes = format!(
-        r#"nounwind "no-builtins" "target-cpu"="{processor}" "target-features"="+fast-gather" "prefer-vector-width"="{width}" "min-legal-vector-width"="{width}""#
+        r#"nounwind null_pointer_is_valid "no-builtins" "target-cpu"="{processor}" "target-features"="+fast-gather" "prefer-vector-width"="{width}" "min-legal-vector-width"="{width}""#
     );
     let lines = emitter.text.lines;
     (emitter.text.finish(&signature, &attributes), lines)
@@ -186,7 +186,7 @@ impl Emitter<'_> {
     fn wave_step(&mut self, value: Value) {
         let inst = &self.function[value];
         let results = match inst.op {
-            Op::Barrier | Op::Yield => return self.pause(value),
+            op if op.pauses() => return self.pause(value),
             Op::Fence => return self.text.line(format_args!("fence seq_cst")),
             Op::Scatter => return self.scatter(value),
             Op::Load(_) => self.access(value),
@@ -213,9 +213,8 @@ impl Emitter<'_> {
         let (resume, onward) = (self.text.label(), self.text.label());
         self.resumptions.push(resume);
         let state = self.resumptions.len() as u32;
-        if self.function[value].op == Op::Barrier {
-            self.stop_wave(state | WAITING);
-        } else {
+        let op = self.function[value].op;
+        if op == Op::Yield {
             let (before, give_way) = (self.text.load(I32, self.patience), self.text.label());
             let after = self.text.with_constant("add", before, -1);
             self.text.store(after, self.patience);
@@ -223,9 +222,11 @@ impl Emitter<'_> {
             self.text.expect(has_patience, give_way);
             self.text.jump(onward);
             self.text.start(give_way);
-            self.text.store(I1.constant(1), self.yielded);
-            self.stop_wave(state);
         }
+        if op != Op::Barrier {
+            self.text.store(I1.constant(1), self.yielded);
+        }
+        self.stop_wave(if op == Op::Barrier { state | WAITING } else { state });
         self.text.start(resume);
         self.storage
             .restored
@@ -260,7 +261,7 @@ impl Emitter<'_> {
                     cases.iter().map(|&(case, target)| (case, edge(target))),
                 );
             }
-            Terminator::Exit if crate::kernel::pauses(self.function) => self.stop_wave(EXITED),
+            Terminator::Exit if self.function.contains(Op::pauses) => self.stop_wave(EXITED),
             Terminator::Exit => self.text.jump(self.next_wave),
             Terminator::Trap(trap, pc) => self.trap(trap, pc),
         }

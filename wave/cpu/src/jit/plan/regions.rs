@@ -22,7 +22,7 @@ pub(super) fn needs_whole_wave(op: Op) -> bool {
 
 /// Whether nothing may move across `op`.
 pub(super) fn ends_slices(op: Op) -> bool {
-    matches!(op, Op::Fence | Op::Barrier | Op::Yield | Op::Clock)
+    op.pauses() || matches!(op, Op::Fence | Op::Clock)
 }
 
 impl Region {

@@ -2,7 +2,7 @@
 
 use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
-use wave_ir::{Block, Op, Type, Value};
+use wave_ir::{Block, Type, Value};
 
 use super::{Facts, Home, Item, Step, Trace};
 use crate::slots::{self, Lifetime, Request};
@@ -117,7 +117,7 @@ impl Timeline<'_> {
                 Step::Slices(number, ref items) => self.slices(number, items),
                 Step::Wave(value) => {
                     self.value(value);
-                    if matches!(self.facts.function[value].op, Op::Barrier | Op::Yield) {
+                    if self.facts.function[value].op.pauses() {
                         self.pauses.push((self.now, value));
                     }
                 }
