@@ -97,7 +97,6 @@ fn polynomial<'b>(x: Expr<'b>, coefficients: &[f64]) -> Expr<'b> {
         .fold(x.like(coefficients[0]), |sum, &coefficient| sum.fma(x, coefficient))
 }
 
-#[expect(clippy::approx_constant, reason = "a fitted coefficient")]
 fn exp2(x: Expr<'_>) -> Expr<'_> {
     // Adding this leaves the nearest integer in the low bits.
     const ROUNDER: f64 = 12_582_912.0;
