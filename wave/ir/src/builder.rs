@@ -132,8 +132,12 @@ impl Builder {
                 terminator: block.terminator.clone(),
             })
             .collect();
-        let leaves = function.values_in(Block::ENTRY).filter(|&value| function[value].op.is_pure() && function[value].args.is_empty());
-        draft.computed.extend(leaves.map(|value| (Key::new(function[value].op, function[value].ty, &[]), value)));
+        let leaves = function
+            .values_in(Block::ENTRY)
+            .filter(|&value| function[value].op.is_pure() && function[value].args.is_empty());
+        draft.computed.extend(
+            leaves.map(|value| (Key::new(function[value].op, function[value].ty, &[]), value)),
+        );
         draft.dominators = Some(Dominators::new(function));
         drop(draft);
         builder

@@ -198,6 +198,11 @@ impl Function {
         &self.blocks[block].terminator
     }
 
+    /// Whether `block` ends in a branch on a varying condition.
+    pub fn is_divergent(&self, block: Block) -> bool {
+        self.terminator(block).operand().is_some_and(|condition| self[condition].varying)
+    }
+
     /// Whether a loop closes at `block`.
     pub fn is_loop_header(&self, block: Block) -> bool {
         self.predecessors(block).last().is_some_and(|&last| last >= block)

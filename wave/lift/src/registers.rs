@@ -79,7 +79,13 @@ pub(crate) struct Registers<'b> {
 impl<'b> Registers<'b> {
     pub(crate) fn new(b: &'b Builder) -> Registers<'b> {
         let file = Rc::new([Content::UNWRITTEN; Register::COUNT]);
-        Registers { b, file, arriving: FxHashMap::default(), phis: FxHashMap::default(), pending: Vec::new() }
+        Registers {
+            b,
+            file,
+            arriving: FxHashMap::default(),
+            phis: FxHashMap::default(),
+            pending: Vec::new(),
+        }
     }
 
     pub(crate) fn get(&mut self, register: Register) -> Expr<'b> {
@@ -123,7 +129,10 @@ impl<'b> Registers<'b> {
         while let Some(key @ (block, register)) = self.pending.pop() {
             let files = arriving.get(&block).into_iter().flatten();
             let (b, phi) = (self.b, self.phis[&key]);
-            b.set_phi(phi, files.map(|file| self.value_of(register, file[usize::from(register.0)])));
+            b.set_phi(
+                phi,
+                files.map(|file| self.value_of(register, file[usize::from(register.0)])),
+            );
         }
     }
 

@@ -10,7 +10,7 @@ use libloading::os::unix::{Library, RTLD_LAZY, RTLD_LOCAL};
 const VERSIONS: std::ops::RangeInclusive<u32> = 15..=30;
 
 /// Few and cheap: the module is already vectorised, and the GPU compiler has done the rest.
-pub(super) const PASSES: &CStr = c"function(sroa,early-cse<memssa>,simplifycfg,instcombine,loop-mssa(licm),early-cse<memssa>,simplifycfg)";
+pub(super) const PASSES: &CStr = c"function(sroa,early-cse,loop-mssa(licm),adce)";
 
 type Ref = *mut c_void;
 type Message = *mut c_char;
@@ -183,19 +183,14 @@ impl Llvm {
 
             let options =
                 Owned((api.LLVMCreatePassBuilderOptions)(), api.LLVMDisposePassBuilderOptions);
-            // From version 18 on, a bare `instcombine` ends the process if one pass over the code was not enough.
-            let lenient =
-                PASSES.to_string_lossy().replace("instcombine", "instcombine<no-verify-fixpoint>")
-                    + "\0";
-            let run = |passes: *const c_char| {
-                let error = (api.LLVMRunPasses)(module, passes, machine.0, options.0);
-                if error.is_null() {
-                    Ok(())
-                } else {
-                    Err(Owned((api.LLVMGetErrorMessage)(error), api.LLVMDisposeErrorMessage).text())
-                }
-            };
-            run(lenient.as_ptr().cast()).or_else(|_| run(PASSES.as_ptr()))?;
+            let passes = std::env::var("PASSES")
+                .map_or(PASSES.to_owned(), |p| std::ffi::CString::new(p).unwrap());
+            let error = (api.LLVMRunPasses)(module, passes.as_ptr(), machine.0, options.0);
+            if !error.is_null() {
+                return Err(
+                    Owned((api.LLVMGetErrorMessage)(error), api.LLVMDisposeErrorMessage).text()
+                );
+            }
 
             self.checked(|message| {
                 (api.LLVMTargetMachineEmitToMemoryBuffer)(

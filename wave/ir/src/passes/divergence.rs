@@ -27,9 +27,7 @@ impl Region {
 }
 
 fn has_divergent_branch(function: &Function) -> bool {
-    function.blocks().any(|block| {
-        function.terminator(block).operand().is_some_and(|operand| function[operand].varying)
-    })
+    function.blocks().any(|block| function.is_divergent(block))
 }
 
 /// The edits that turn into a vote each divergent branch that `is_safe` rejects, if there is one.
@@ -106,31 +104,84 @@ fn is_contained(function: &Function, sets: &mut LaneSets<'_>, region: &Region) -
     })
 }
 
-/// Demotes branches after which a uniform value tells whether, or how often, they were taken.
+/// Demotes branches after which a uniform value tells other lanes whether, or how often, they were taken.
 pub(super) fn demote_counting_branches(function: Function) -> Function {
     if !has_divergent_branch(&function) {
         return function;
     }
-    let mut users = vec![Vec::new(); function.values().len()];
-    function.for_each_use(|value, block| {
-        if !function[value].varying {
-            users[value.index()].push(block);
-        }
-    });
+    let mut uses = vec![Vec::new(); function.values().len()];
+    for user in function.values() {
+        function[user].args.iter().for_each(|arg| uses[arg.index()].push(Use::Inst(user)));
+    }
+    for block in function.blocks() {
+        function
+            .terminator(block)
+            .operand()
+            .into_iter()
+            .for_each(|operand| uses[operand.index()].push(Use::End(block)));
+    }
+    let mut sets = None;
     let edits = demote(&function, |region| {
-        let tells_whether =
-            function.phis(region.join).filter(|&phi| !function[phi].varying).any(|phi| {
-                let edges = function.predecessors(region.join).iter().zip(&function[phi].args);
-                let mut arriving = edges
-                    .filter(|&(&from, _)| from == region.head || region.contains(from))
-                    .map(|edge| edge.1);
-                arriving.next().is_some_and(|first| arriving.any(|other| other != first))
-            });
-        let escapes =
-            |value: &Value| users[value.index()].iter().any(|&block| !region.contains(block));
+        let differs = |phi: &Value| {
+            let edges = function.predecessors(region.join).iter().zip(&function[*phi].args);
+            let mut arriving = edges
+                .filter(|&(&from, _)| from == region.head || region.contains(from))
+                .map(|edge| edge.1);
+            !function[*phi].varying
+                && arriving.next().is_some_and(|first| arriving.any(|other| other != first))
+        };
+        let tells_whether = function.phis(region.join).filter(differs).any(|phi| {
+            let sets = sets.get_or_insert_with(|| LaneSets::new(&function));
+            !uses[phi.index()]
+                .iter()
+                .all(|&at| is_only_for_next_round(&function, sets, region, phi, at))
+        });
+        let escapes = |value: &Value| {
+            !function[*value].varying
+                && uses[value.index()].iter().any(|at| !region.contains(at.block(&function)))
+        };
         let tells_how_often = region.contains(region.head)
             && variant_values(&function, &region.blocks).iter().any(escapes);
         !tells_whether && !tells_how_often
     });
     edits.map_or(function, Builder::finish)
+}
+
+#[derive(Clone, Copy)]
+enum Use {
+    Inst(Value),
+    End(Block),
+}
+
+impl Use {
+    fn block(self, function: &Function) -> Block {
+        match self {
+            Use::Inst(user) => function[user].block,
+            Use::End(block) => block,
+        }
+    }
+}
+
+/// Whether `at` takes `value` round a loop that only the region's own lanes go on with. That is what becomes of the
+/// counter of a loop with a `break`: a part of the wave that skips the rest of the body has no more use for it.
+fn is_only_for_next_round(
+    function: &Function,
+    sets: &mut LaneSets<'_>,
+    region: &Region,
+    value: Value,
+    at: Use,
+) -> bool {
+    let Use::Inst(user) = at else { return false };
+    let edges = function.predecessors(function[user].block).iter().zip(&function[user].args);
+    function[user].op == Op::Phi
+        && edges.filter(|(_, arg)| **arg == value).all(|(&from, _)| {
+            match *function.terminator(from) {
+                Terminator::Branch(going_on, [taken, _])
+                    if taken == function[user].block && taken <= region.head =>
+                {
+                    function[going_on].varying && sets.covers(region.mask, sets.of(going_on))
+                }
+                _ => false,
+            }
+        })
 }

@@ -184,7 +184,7 @@ impl<'p> Emitter<'p> {
     fn load_row(&mut self, site: &Site<'_>, pointer: Operand, is_masked: bool) -> Operand {
         let ty = site.element.times(self.lanes);
         if is_masked && site.is_global() {
-            let mask = self.vector(site.mask);
+            let mask = self.predicate(site.mask);
             return self.masked_load(ty, pointer, mask);
         }
         self.text.load(ty, pointer)
@@ -195,7 +195,7 @@ impl<'p> Emitter<'p> {
             return self.text.store(data, pointer);
         }
         if !site.is_global() {
-            let (mask, old) = (self.natural(site.mask), self.text.load(data.ty, pointer));
+            let (mask, old) = (self.condition(site.mask), self.text.load(data.ty, pointer));
             let blended = self.text.select(mask, data, old);
             return self.text.store(blended, pointer);
         }
@@ -206,8 +206,10 @@ impl<'p> Emitter<'p> {
         self.text.store(data, pointer);
         self.text.jump(done);
         self.text.start(partial);
-        let (mask, name) =
-            (self.vector(site.mask), format!("masked.store.{}.{}", data.ty.suffix(), PTR.suffix()));
+        let (mask, name) = (
+            self.predicate(site.mask),
+            format!("masked.store.{}.{}", data.ty.suffix(), PTR.suffix()),
+        );
         self.text.intrinsic(&name, None, &[data, pointer, I32.constant(1), mask]);
         self.text.jump(done);
         self.text.start(done);

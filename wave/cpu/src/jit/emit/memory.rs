@@ -8,7 +8,7 @@ use std::mem::offset_of;
 use wave_ir::address::{Extension, Term};
 use wave_ir::{Access, Op, Space, Value};
 
-use super::text::{I1, I8, I32, I64, Label, Operand, PTR, Ty};
+use super::text::{I8, I32, I64, Label, Operand, PTR, Ty};
 use super::{Emitter, GROUP, LDS, PRIVATE, WAVE};
 use crate::arena::REACH;
 use crate::group::{Group, LDS_BYTES};
@@ -132,13 +132,6 @@ impl<'p> Emitter<'p> {
                 self.text.require(condition, fallback.label);
             }
         }
-    }
-
-    /// Whether `holds` is set in every lane of `mask`.
-    pub(super) fn holds_throughout(&mut self, holds: Operand, mask: Value) -> Operand {
-        let (holds, mask) = (self.mask_to_bits(holds, self.lanes), self.slice_bits(mask));
-        let both = self.text.binary("and", holds, mask);
-        self.text.compare("icmp eq", both, mask)
     }
 
     /// The sum of `terms` and `offset`, in the first lane or in each of `lanes`.
@@ -288,10 +281,5 @@ impl<'p> Emitter<'p> {
         let ty = element.times(self.lanes);
         let name = format!("masked.gather.{}.{}", ty.suffix(), pointers.ty.suffix());
         self.text.intrinsic(&name, Some(ty), &[pointers, I32.constant(1), mask, ty.constant(0)])
-    }
-
-    /// The mask with every lane of the slice.
-    pub(super) fn full_mask(&self) -> Operand {
-        I1.times(self.lanes).constant(1)
     }
 }

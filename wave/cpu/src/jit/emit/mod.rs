@@ -3,6 +3,7 @@
 mod alu;
 mod cross_lane;
 mod dense;
+mod masks;
 mod memory;
 mod spread;
 mod text;
@@ -197,6 +198,7 @@ impl Emitter<'_> {
             Op::Ballot | Op::Any | Op::ReadLane | Op::ReadFirst => vec![self.across_wave(value)],
             Op::Shuffle => vec![self.first(inst.args[0])],
             Op::LaneBit => vec![self.first(inst.args[0])],
+            _ if self.facts.is_lane_range(value) => vec![self.lane_range(value)],
             Op::Alu(op) if inst.varying => {
                 let [x, y] = [0, 1].map(|i| self.wave_bits(inst.args[i]));
                 vec![self.text.alu(op, &[x, y])]

@@ -167,7 +167,7 @@ impl<'p> Emitter<'p> {
         let is_lds = site.access.space == Space::Lds;
         if is_lds || (site.bytes() >= 4 && !site.access.coherent) {
             // Every lane's LDS address is good, and there is room to read a whole word there.
-            let mask = if is_lds { self.full_mask() } else { self.vector(site.mask) };
+            let mask = if is_lds { self.full_mask() } else { self.predicate(site.mask) };
             let pointers = self.text.element(spread.unit, spread.base, spread.indices);
             let words = self.gather(Ty::int(site.element.bits().max(32)), pointers, mask);
             return self.text.resize(words, site.element.bits());
@@ -184,7 +184,7 @@ impl<'p> Emitter<'p> {
             || (self.isa == VectorIsa::Avx512 && site.bytes() >= 4)
         {
             let (mask, pointers) = (
-                self.vector(site.mask),
+                self.predicate(site.mask),
                 self.text.element(spread.unit, spread.base, spread.indices),
             );
             let name = format!("masked.scatter.{}.{}", data.ty.suffix(), pointers.ty.suffix());

@@ -51,7 +51,12 @@ impl Ty {
 
     /// `stride` times the lane's number.
     pub(super) fn ramp(self, stride: i64) -> Operand {
-        Operand { ty: self, name: Name::Ramp(0, stride) }
+        self.ramp_from(0, stride)
+    }
+
+    /// `first` plus `stride` times the lane's number.
+    pub(super) fn ramp_from(self, first: i64, stride: i64) -> Operand {
+        Operand { ty: self, name: Name::Ramp(first, stride) }
     }
 
     pub(super) const fn named(self, name: &'static str) -> Operand {
@@ -98,6 +103,11 @@ pub(super) struct Operand {
 }
 
 impl Operand {
+    /// One lane of a constant that is the same in all, or a scalar itself.
+    pub(super) fn scalar(self) -> Operand {
+        Operand { ty: self.ty.times(1), ..self }
+    }
+
     /// Its value, if that is the same constant in every lane.
     pub(super) fn constant(self) -> Option<i64> {
         if let Name::Ramp(value, 0) = self.name { Some(value) } else { None }
@@ -249,8 +259,6 @@ impl Text {
         match (op, x.constant(), y.constant()) {
             ("add" | "or" | "xor" | "shl" | "lshr", _, Some(0)) | ("mul", _, Some(1)) => x,
             ("add" | "or", Some(0), _) => y,
-            ("and", Some(1), _) if x.ty.bits() == 1 => y,
-            ("and", _, Some(1)) if x.ty.bits() == 1 => x,
             _ => self.value(x.ty, format_args!("{op} {x}, {y:#}")),
         }
     }
@@ -301,6 +309,15 @@ impl Text {
             }
             _ => self.cast(if bits < value.ty.bits() { "trunc" } else { "zext" }, value, ty),
         }
+    }
+
+    /// Integers of `bits` bits, extended with their sign.
+    pub(super) fn sign_extend(&mut self, value: Operand, bits: u32) -> Operand {
+        let (ty, spare) = (value.ty.of(Element::Int(bits)), 64 - value.ty.bits());
+        value.constant().map_or_else(
+            || self.cast("sext", value, ty),
+            |constant| ty.constant(constant << spare >> spare),
+        )
     }
 
     pub(super) fn splat(&mut self, value: Operand, lanes: u32) -> Operand {

@@ -4,7 +4,7 @@ use std::mem::offset_of;
 
 use wave_ir::{Alu, Input, Op, Segment, Type, Value};
 
-use super::text::{I1, I32, I64, INVARIANT, Operand, PTR, Ty};
+use super::text::{I32, I64, INVARIANT, Operand, PTR, Ty};
 use super::{Emitter, FRAME, GROUP, KERNARG, WAVE};
 use crate::group::Group;
 use crate::jit::plan::{Home, Place};
@@ -33,7 +33,11 @@ impl Emitter<'_> {
 
     /// The type in which a slice computes `value`.
     pub(super) fn slice_type(&self, value: Value) -> Ty {
-        self.scalar_type(value).times(if self.is_scalar(value) { 1 } else { self.lanes })
+        match self.function[value].ty {
+            _ if self.is_scalar(value) => self.scalar_type(value),
+            Type::Bool => self.mask_type(),
+            _ => self.scalar_type(value).times(self.lanes),
+        }
     }
 
     /// The type of the variable for a uniform value or a mask.
@@ -52,7 +56,7 @@ impl Emitter<'_> {
         }
     }
 
-    fn view(
+    pub(super) fn view(
         &mut self,
         value: Value,
         view: View,
@@ -84,7 +88,7 @@ impl Emitter<'_> {
                 (_, Home::Floating) => this.compute(value),
                 _ if !inst.varying => this.variable(value),
                 _ if inst.ty == Type::Bool => {
-                    let bits = this.slice_bits_of_variable(value);
+                    let bits = this.slice_bits(value);
                     this.text.resize(bits, 1)
                 }
                 _ => this.load_lanes(value, 1),
@@ -101,6 +105,9 @@ impl Emitter<'_> {
             }
             if let Some(stride) = this.facts.strides.of(value) {
                 let first = this.first(value);
+                if this.function[value].ty == Type::Bool {
+                    return this.to_mask(first);
+                }
                 let first = if stride == 0 { first } else { this.text.int(first) };
                 let same = this.text.splat(first, this.lanes);
                 return if stride == 0 {
@@ -111,72 +118,9 @@ impl Emitter<'_> {
             }
             this.in_slice.get(&value).copied().unwrap_or_else(|| {
                 let bits = this.slice_bits(value);
-                this.text.cast("bitcast", bits, I1.times(this.lanes))
+                this.bits_to_mask(bits)
             })
         })
-    }
-
-    pub(super) fn slice_bits(&mut self, mask: Value) -> Operand {
-        self.view(mask, View::SliceBits, |this| {
-            if this.function[mask].varying && !this.in_slice.contains_key(&mask) {
-                return this.slice_bits_of_variable(mask);
-            }
-            let natural = this.natural(mask);
-            this.mask_to_bits(natural, this.lanes)
-        })
-    }
-
-    pub(super) fn wave_bits(&mut self, mask: Value) -> Operand {
-        self.view(mask, View::WaveBits, |this| {
-            if this.function[mask].varying {
-                return this.variable(mask);
-            }
-            let flag = this.first(mask);
-            this.mask_to_bits(flag, this.function.wave_size())
-        })
-    }
-
-    /// A flag or a vector of them as `lanes` bits.
-    pub(super) fn mask_to_bits(&mut self, mask: Operand, lanes: u32) -> Operand {
-        match mask.constant() {
-            Some(flag) => Ty::int(lanes).constant(-(flag & 1)),
-            None => self.text.cast(
-                if mask.ty.lanes == 1 { "sext" } else { "bitcast" },
-                mask,
-                Ty::int(lanes),
-            ),
-        }
-    }
-
-    /// Whether any lane of the slice is in `mask`.
-    pub(super) fn any_in_slice(&mut self, mask: Value) -> Operand {
-        if self.is_scalar(mask) {
-            return self.first(mask);
-        }
-        let bits = self.slice_bits(mask);
-        self.text.compare("icmp ne", bits, bits.ty.constant(0))
-    }
-
-    /// Whether every lane of the slice is in `mask`.
-    pub(super) fn all_in_slice(&mut self, mask: Value) -> Operand {
-        if self.is_scalar(mask) {
-            return self.first(mask);
-        }
-        let bits = self.slice_bits(mask);
-        self.text.compare("icmp eq", bits, bits.ty.constant(-1))
-    }
-
-    /// The slice's part of an integer with a bit for each lane of the wave.
-    fn slice_of(&mut self, bits: Operand) -> Operand {
-        let (bits, count) =
-            (self.text.int(bits), self.text.resize(self.first_lane, bits.ty.bits()));
-        let shifted = self.text.binary("lshr", bits, count);
-        self.text.resize(shifted, self.lanes)
-    }
-
-    fn slice_bits_of_variable(&mut self, mask: Value) -> Operand {
-        let bits = self.wave_bits(mask);
-        self.slice_of(bits)
     }
 
     fn variable_pointer(&mut self, value: Value) -> Operand {
@@ -285,17 +229,18 @@ impl Emitter<'_> {
             Op::LaneBit => {
                 let bits = self.first(inst.args[0]);
                 let bits = self.slice_of(bits);
-                self.text.cast("bitcast", bits, I1.times(self.lanes))
+                self.bits_to_mask(bits)
             }
             Op::Alu(op) => {
                 let is_scalar = self.is_scalar(value);
-                let operand = |(position, &arg): (usize, &Value)| {
-                    let is_one_condition =
-                        op == Alu::Select && position == 0 && self.is_scalar(arg);
-                    if is_scalar || is_one_condition { self.first(arg) } else { self.vector(arg) }
+                let operand = |(position, &arg): (usize, &Value)| match (op, position) {
+                    _ if is_scalar => self.first(arg),
+                    (Alu::Select, 0) => self.condition(arg),
+                    _ => self.vector(arg),
                 };
                 let args: Vec<_> = inst.args.iter().enumerate().map(operand).collect();
-                self.text.alu(op, &args)
+                let result = self.text.alu(op, &args);
+                if inst.ty == Type::Bool && !is_scalar { self.to_mask(result) } else { result }
             }
             Op::Undef => ty.constant(0),
             op => unreachable!("`{op}` is not computed lane by lane, or should have been removed"),

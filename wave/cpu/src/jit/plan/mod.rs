@@ -60,11 +60,14 @@ pub(super) struct Trace {
 pub(super) struct Facts<'f> {
     pub(super) function: &'f Function,
     pub(super) strides: Strides<'f>,
+    /// Over whole waves, not slices.
+    pub(super) wave_strides: Strides<'f>,
     pub(super) addresses: FxHashMap<Value, Address>,
     /// The pieces of one machine instruction are done together, at the first load or the last store. This lists them
     /// under that one, and has an empty list for the others.
     bundles: FxHashMap<Value, SmallVec<[Value; 4]>>,
-    pub(super) homes: Vec<Home>,
+    use_counts: Vec<u32>,
+    homes: Vec<Home>,
 }
 
 pub(super) struct Plan<'f> {
@@ -82,8 +85,10 @@ impl<'f> Plan<'f> {
         let mut facts = Facts {
             function,
             strides: Strides::new(function, lanes),
+            wave_strides: Strides::new(function, function.wave_size()),
             addresses,
             bundles: FxHashMap::default(),
+            use_counts: function.use_counts(),
             homes,
         };
         facts.bundle_accesses();
@@ -133,6 +138,19 @@ impl Facts<'_> {
             _ => return None,
         };
         self.function[operand].varying.then_some(operand)
+    }
+
+    /// Whether `value` compares something that counts the wave's lanes with something that is the same in all. Its
+    /// lanes are then a range, which takes no vector to work out.
+    pub(super) fn is_lane_range(&self, value: Value) -> bool {
+        let inst = &self.function[value];
+        matches!(inst.op, Op::Alu(Alu::Eq | Alu::ULt | Alu::SLt))
+            && self.function[inst.args[0]].ty == Type::B32
+            && inst.args.iter().all(|&arg| self.strides.of(arg) == self.wave_strides.of(arg))
+            && matches!(
+                [0, 1].map(|i| self.wave_strides.of(inst.args[i])),
+                [Some(0), Some(1)] | [Some(1), Some(0)]
+            )
     }
 
     /// What the code for `value` reads.

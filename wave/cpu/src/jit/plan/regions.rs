@@ -1,11 +1,12 @@
 //! Finds the control flow that each slice can go through alone.
 
 use cranelift_entity::EntityRef;
-use wave_ir::cfg::{Joins, region_between};
+use rustc_hash::FxHashMap;
+use wave_ir::cfg::{Joins, region_between, variant_values};
 use wave_ir::{Block, Op, Terminator, Value};
 
 use super::Facts;
-use super::hazards::Hazards;
+use super::hazards;
 
 /// The blocks between the end of `head` and the start of `join`, with no other way in or out but by a trap.
 pub(in crate::jit) struct Region {
@@ -27,12 +28,7 @@ pub(super) fn ends_slices(op: Op) -> bool {
 
 impl Region {
     /// The smallest region that starts at the end of `head`, if slices can go through it alone.
-    pub(super) fn after(
-        facts: &Facts<'_>,
-        joins: &Joins,
-        hazards: &Hazards<'_>,
-        head: Block,
-    ) -> Option<Region> {
+    pub(super) fn after(facts: &Facts<'_>, joins: &Joins, head: Block) -> Option<Region> {
         let function = facts.function;
         // A region's blocks are numbered between its head and its join, so no edge into them may come from outside.
         let (mut scanned, mut furthest_source) = (head, head);
@@ -51,7 +47,8 @@ impl Region {
         let region = Region { head, blocks: region_between(function, head, join), join };
         (region.is_closed(facts)
             && region.is_lane_wise(facts)
-            && !region.has_hazard(facts, hazards))
+            && !region.leaks_own_count(facts)
+            && !region.has_hazard(facts))
         .then_some(region)
     }
 
@@ -76,7 +73,7 @@ impl Region {
         self.blocks
             .iter()
             .flat_map(|&block| facts.placed_in(block))
-            .filter(|&value| Hazards::is_shared(facts, value))
+            .filter(|&value| hazards::is_shared(facts, value))
     }
 
     /// Whether a block that can run more than once holds `value`.
@@ -110,11 +107,39 @@ impl Region {
             })
     }
 
-    fn has_hazard(&self, facts: &Facts<'_>, hazards: &Hazards<'_>) -> bool {
+    /// Whether a uniform value that may differ between slices, because they went different ways, is used outside.
+    fn leaks_own_count(&self, facts: &Facts<'_>) -> bool {
+        let function = facts.function;
+        if !self.sources().any(|block| function.is_divergent(block)) {
+            return false;
+        }
+        let all = || {
+            self.blocks
+                .iter()
+                .flat_map(|&block| function.values_in(block))
+                .chain(function.phis(self.join))
+        };
+        let variant = variant_values(function, &self.blocks);
+        let is_suspect = |value: &Value| {
+            !function[*value].varying
+                && (variant.contains(value) || function[*value].block == self.join)
+        };
+        let mut outside: FxHashMap<Value, u32> = all()
+            .filter(is_suspect)
+            .map(|value| (value, facts.use_counts[value.index()]))
+            .collect();
+        let operands = self.sources().filter_map(|block| function.terminator(block).operand());
+        for used in all().flat_map(|value| function[value].args.iter().copied()).chain(operands) {
+            outside.entry(used).and_modify(|count| *count -= 1);
+        }
+        outside.values().any(|&count| count > 0)
+    }
+
+    fn has_hazard(&self, facts: &Facts<'_>) -> bool {
         let ordered =
             self.shared_accesses(facts).filter(|&value| facts.function[value].op.has_effect());
         ordered.map(|x| (x, self.repeats(facts, x))).any(|(x, repeats)| {
-            self.shared_accesses(facts).any(|y| hazards.conflict(facts, x, y, repeats))
+            self.shared_accesses(facts).any(|y| hazards::conflict(facts, x, y, repeats))
         })
     }
 }

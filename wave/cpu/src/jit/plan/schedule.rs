@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use wave_ir::cfg::Joins;
 use wave_ir::{Alu, Op, Type, Value};
 
-use super::hazards::Hazards;
+use super::hazards;
 use super::regions::{ends_slices, needs_whole_wave};
 use super::{Facts, Home, Item, Region, Step, Trace};
 
@@ -16,8 +16,7 @@ const MAX_ACCESSES: usize = 512;
 pub(super) fn schedule(facts: &mut Facts<'_>) -> Vec<Trace> {
     let function = facts.function;
     let joins = Joins::new(function);
-    let mut scheduler =
-        Scheduler { hazards: Hazards::new(facts), facts, steps: Vec::new(), open: Open::default() };
+    let mut scheduler = Scheduler { facts, steps: Vec::new(), open: Open::default() };
     let mut is_taken = vec![false; function.blocks().len()];
     let mut traces = Vec::new();
     for first in function.blocks() {
@@ -28,8 +27,7 @@ pub(super) fn schedule(facts: &mut Facts<'_>) -> Vec<Trace> {
         loop {
             let values: Vec<_> = scheduler.facts.placed_in(last).collect();
             values.into_iter().for_each(|value| scheduler.add_value(value));
-            let Some(region) = Region::after(scheduler.facts, &joins, &scheduler.hazards, last)
-            else {
+            let Some(region) = Region::after(scheduler.facts, &joins, last) else {
                 break;
             };
             region
@@ -60,7 +58,6 @@ struct Open {
 
 struct Scheduler<'a, 'f> {
     facts: &'a mut Facts<'f>,
-    hazards: Hazards<'f>,
     steps: Vec<Step>,
     open: Open,
 }
@@ -86,10 +83,10 @@ impl Scheduler<'_, '_> {
     fn conflicts(&self, access: Value, repeats: bool) -> bool {
         let Open { accesses, later, .. } = &self.open;
         let earlier = accesses.iter().copied().chain(later.iter().map(|&value| (value, false)));
-        Hazards::is_shared(self.facts, access)
+        hazards::is_shared(self.facts, access)
             && (accesses.len() > MAX_ACCESSES
                 || earlier.into_iter().any(|(other, again)| {
-                    self.hazards.conflict(self.facts, other, access, repeats || again)
+                    hazards::conflict(self.facts, other, access, repeats || again)
                 }))
     }
 
@@ -100,7 +97,8 @@ impl Scheduler<'_, '_> {
         let conflicts = self.conflicts(value, false);
         // Logic on masks that are already integers stays in integers.
         let is_mask_logic = inst.ty == Type::Bool
-            && matches!(inst.op, Op::LaneBit | Op::Alu(Alu::And | Alu::Or | Alu::Xor));
+            && (matches!(inst.op, Op::LaneBit | Op::Alu(Alu::And | Alu::Or | Alu::Xor))
+                || self.facts.is_lane_range(value));
         if !inst.varying || needs_whole_wave(inst.op) || (is_mask_logic && (on_later || !on_loop)) {
             if ends_slices(inst.op) || inst.op == Op::Scatter {
                 self.close();
@@ -122,7 +120,7 @@ impl Scheduler<'_, '_> {
         for member in self.facts.bundle(&value).to_vec() {
             self.facts.homes[member.index()] = Home::Slices(self.open.number);
         }
-        self.open.accesses.extend(Hazards::is_shared(self.facts, value).then_some((value, false)));
+        self.open.accesses.extend(hazards::is_shared(self.facts, value).then_some((value, false)));
         self.open.items.push(Item::Value(value));
     }
 
