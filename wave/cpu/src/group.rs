@@ -12,7 +12,7 @@ use crate::mapping::Mapping;
 pub(crate) const LDS_BYTES: u32 = 64 << 10;
 /// An LDS offset that nothing writes, for loads that are out of range.
 pub(crate) const LDS_ZEROES: u32 = LDS_BYTES + 64;
-/// An LDS offset that nothing reads, for stores that are out of range.
+/// An LDS offset whose contents mean nothing, for stores that are out of range and for accesses by no lane.
 pub(crate) const LDS_SINK: u32 = LDS_BYTES + 128;
 /// What compiled code may touch past the end of LDS.
 pub(crate) const LDS_SLACK: u32 = 4096;

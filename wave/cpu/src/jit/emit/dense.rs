@@ -1,12 +1,12 @@
 //! Accesses whose lanes are evenly spaced and close: plain vector loads and stores, broadcasts and shuffles.
 
 use wave_ir::address::{Extension, Term};
-use wave_ir::{Op, Space};
+use wave_ir::{Op, Space, Value};
 
 use super::memory::{Failure, Fallback, Site};
 use super::text::{I1, I8, I32, Operand, PTR, Ty};
-use super::{Emitter, GROUP};
-use crate::group::LDS_BYTES;
+use super::{Emitter, LDS};
+use crate::group::{LDS_BYTES, LDS_SINK};
 use crate::jit::host::VectorIsa;
 
 /// The most elements from one lane's to the next that are still loaded whole.
@@ -25,6 +25,10 @@ impl<'p> Emitter<'p> {
             (Op::Atomic(..), _) => false,
             (_, Space::Private) => stride == 0 && bytes == 4,
             (Op::Load(_), _) if stride == 0 => true,
+            _ if stride == 0 => site
+                .members
+                .iter()
+                .all(|&member| self.facts.strides.of(self.function[member].args[2]) == Some(0)),
             _ if site.access.coherent
                 || stride % bytes != 0
                 || !(1..=MAX_INTERLEAVE).contains(&(stride / bytes)) =>
@@ -82,7 +86,12 @@ impl<'p> Emitter<'p> {
         };
 
         if stride == 0 && site.access.space != Space::Private {
-            return pointers.into_iter().map(|pointer| self.broadcast(site, pointer)).collect();
+            return site
+                .members
+                .iter()
+                .zip(pointers)
+                .filter_map(|(&member, pointer)| self.scalar_access(site, member, pointer))
+                .collect();
         }
         let is_interleaved = stride > site.bytes();
         // Only whole words can be masked without AVX-512, and only memory that other threads use needs a mask.
@@ -162,18 +171,30 @@ impl<'p> Emitter<'p> {
         self.text.element(I8, start, offset)
     }
 
-    fn broadcast(&mut self, site: &Site<'_>, mut pointer: Operand) -> Operand {
-        if site.is_global() && self.function.constant(site.mask) != Some(1) {
-            // With no lane to load for, any readable address will do.
-            let any = self.any_in_slice(site.mask);
-            pointer = self.text.select(any, pointer, GROUP);
+    /// One load for all lanes, or one store of what they all store.
+    fn scalar_access(
+        &mut self,
+        site: &Site<'_>,
+        member: Value,
+        mut pointer: Operand,
+    ) -> Option<Operand> {
+        if (site.is_global() || !site.is_load()) && self.function.constant(site.mask) != Some(1) {
+            // With no lane to do it for, it goes where it does no harm.
+            let (any, nowhere) = (self.any_in_slice(site.mask), self.text.offset(LDS, LDS_SINK));
+            pointer = self.text.select(any, pointer, nowhere);
+        }
+        if !site.is_load() {
+            let data = self.first(self.function[member].args[2]);
+            let data = self.text.resize(data, site.element.bits());
+            self.text.store(data, pointer);
+            return None;
         }
         let volatile = if site.access.coherent { "volatile " } else { "" };
         let value = self.text.value(
             site.element,
             format_args!("load {volatile}{}, {pointer}, align 1", site.element),
         );
-        self.text.splat(value, if site.is_scalar { 1 } else { self.lanes })
+        Some(self.text.splat(value, if site.is_scalar { 1 } else { self.lanes }))
     }
 
     fn masked_load(&mut self, ty: Ty, pointer: Operand, mask: Operand) -> Operand {

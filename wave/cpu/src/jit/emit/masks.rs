@@ -26,9 +26,19 @@ impl Emitter<'_> {
         if self.isa == VectorIsa::Avx512 {
             return self.text.cast("bitcast", bits, self.mask_type());
         }
-        let word = self.text.resize(bits, 32);
-        let words = self.text.splat(word, self.lanes);
-        self.text.binary("shl", words, words.ty.ramp_from(31, -1))
+        let mut word = |first: u32| {
+            let shifted = self.text.with_constant("lshr", bits, first);
+            let word = self.text.resize(shifted, 32);
+            self.text.splat(word, bits.ty.bits().min(32))
+        };
+        let words = if bits.ty.bits() > 32 {
+            let (low, high) = (word(0), word(32));
+            self.text.shuffle(low, high, 0..64)
+        } else {
+            word(0)
+        };
+        let counts = self.text.with_constant("and", words.ty.ramp_from(31, -1), 31);
+        self.text.binary("shl", words, counts)
     }
 
     /// A flag, a mask vector or a vector of `i1` as `lanes` bits.

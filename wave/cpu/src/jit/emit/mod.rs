@@ -53,7 +53,8 @@ pub(super) fn emit(plan: &Plan<'_>, waves: u32, isa: VectorIsa) -> (String, u32)
         labels: function.blocks().map(|_| text.label()).collect(),
         next_wave: text.label(),
         patience: text.alloca(I32, 4),
-        yielded: text.alloca(I1, 1),
+        paused: text.alloca(I1, 1),
+        only_barriers_pause: !function.contains(|op| op.pauses() && op != Op::Barrier),
         text,
         resumptions: Vec::new(),
         variables: FxHashMap::default(),
@@ -96,7 +97,10 @@ struct Emitter<'p> {
     /// Where a wave goes on after each pause. The first has state 1.
     resumptions: Vec<Label>,
     patience: Operand,
-    yielded: Operand,
+    /// Whether a wave has paused in this round, other than to wait until the engine lets it go on.
+    paused: Operand,
+    /// If so, every barrier is complete after a round, and the next round follows with no return to the engine.
+    only_barriers_pause: bool,
     /// The stack slot of each uniform value and mask of the whole wave. LLVM turns them into registers.
     variables: FxHashMap<Value, Operand>,
     /// Stack memory for one instruction at a time.
@@ -113,19 +117,21 @@ struct Emitter<'p> {
 
 impl Emitter<'_> {
     fn round(&mut self, traces: &[Trace], waves: u32) {
-        let (head, done, entry) = (self.text.label(), self.text.label(), self.text.current());
-        self.text.store(I1.constant(0), self.yielded);
-        self.text.jump(head);
+        let [first, head, last, done] = [(); 4].map(|()| self.text.label());
+        self.text.jump(first);
         traces.iter().for_each(|trace| self.trace(trace));
 
         self.text.start(self.next_wave);
         let next = self.text.value(I32, format_args!("add nuw nsw {WAVE}, 1"));
         let is_last = self.text.compare("icmp eq", next, I32.constant(waves));
-        self.text.branch(is_last, done, head);
+        self.text.branch(is_last, last, head);
 
+        self.text.start(first);
+        self.text.store(I1.constant(0), self.paused);
+        self.text.jump(head);
         self.text.start(head);
         self.text
-            .define(WAVE, format_args!("phi i32 [0, {entry}], [{next:#}, {}]", self.next_wave));
+            .define(WAVE, format_args!("phi i32 [0, {first}], [{next:#}, {}]", self.next_wave));
         let pauses = !self.resumptions.is_empty();
         let offset =
             self.text.with_constant("mul", WAVE, if pauses { self.storage.frame_bytes } else { 0 });
@@ -143,9 +149,13 @@ impl Emitter<'_> {
             self.text.jump(start);
         }
 
-        self.text.start(done);
-        let yielded = self.text.load(I1, self.yielded);
-        self.text.line(format_args!("ret {yielded}"));
+        self.text.start(last);
+        let paused = self.text.load(I1, self.paused);
+        if self.only_barriers_pause {
+            self.text.branch(paused, first, done);
+            self.text.start(done);
+        }
+        self.text.line(format_args!("ret {paused}"));
     }
 
     fn state_pointer(&mut self) -> Operand {
@@ -225,10 +235,12 @@ impl Emitter<'_> {
             self.text.jump(onward);
             self.text.start(give_way);
         }
-        if op != Op::Barrier {
-            self.text.store(I1.constant(1), self.yielded);
+        if op == Op::Barrier && !self.only_barriers_pause {
+            self.stop_wave(state | WAITING);
+        } else {
+            self.text.store(I1.constant(1), self.paused);
+            self.stop_wave(state);
         }
-        self.stop_wave(if op == Op::Barrier { state | WAITING } else { state });
         self.text.start(resume);
         self.storage
             .restored

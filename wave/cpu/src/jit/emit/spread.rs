@@ -221,7 +221,8 @@ impl<'p> Emitter<'p> {
         if site.terms.iter().all(|term| self.facts.strides.of(term.value) == Some(0)) {
             // All lanes update a copy, and one locked instruction publishes that.
             let (any, copy) = (self.any_in_slice(site.mask), self.text.alloca(site.element, 8));
-            let pointer = self.text.select(any, spread.base, super::GROUP);
+            let nowhere = self.text.offset(LDS, LDS_SINK);
+            let pointer = self.text.select(any, spread.base, nowhere);
             let mut results = I1.constant(0);
             self.exchange_until_done(site.element, pointer, |this, old| {
                 this.text.store(old, copy);

@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use wave_ir::address::Extension;
-use wave_ir::{Access, AtomicOp, Op, Space, Value};
+use wave_ir::{Access, Alu, AtomicOp, Block, Op, Space, Value};
 
 use super::Facts;
 
@@ -27,7 +27,12 @@ pub(super) fn conflict(facts: &Facts<'_>, x: Value, y: Value, repeat: bool) -> b
     let is_ordered = x_op.has_effect() || y_op.has_effect();
     let is_one_instruction =
         first.pc == second.pc && x_op.has_result() == y_op.has_result() && !repeat;
-    if !may_overlap || !is_ordered || is_one_instruction || commute(facts, x, y) {
+    if !may_overlap
+        || !is_ordered
+        || is_one_instruction
+        || commute(facts, x, y)
+        || share_one_lane(facts, x, y)
+    {
         return false;
     }
     let are_apart = extent(facts, x)
@@ -48,6 +53,25 @@ fn commute(facts: &Facts<'_>, x: Value, y: Value) -> bool {
         (Op::Atomic(op @ (Add | Sub | SMin | UMin | SMax | UMax | And | Or | Xor), first), Op::Atomic(other, second))
             if op == other && first.width == second.width && is_blind(x) && is_blind(y)
     )
+}
+
+/// Whether both are done by the same lane alone, as under `if (threadIdx.x == 0)`.
+fn share_one_lane(facts: &Facts<'_>, x: Value, y: Value) -> bool {
+    let [first, second] = [x, y].map(|access| sole_lane(facts, facts.function[access].args[0], 4));
+    first.is_some() && first == second
+}
+
+/// A comparison that picks out one fixed lane, and that `mask` lies within.
+fn sole_lane(facts: &Facts<'_>, mask: Value, depth: u32) -> Option<Value> {
+    let function = facts.function;
+    if let Some(parts) = function.operands_of::<2>(mask, Alu::And) {
+        return parts.into_iter().find_map(|part| sole_lane(facts, part, depth.checked_sub(1)?));
+    }
+    let [id, wanted] = function.operands_of(mask, Alu::Eq)?;
+    // A value that floats on inputs alone is the same each time round a loop.
+    let mut is_fixed = function.constant(wanted).is_some();
+    facts.visit_sources(id, &mut |source| is_fixed &= function[source].block == Block::ENTRY);
+    (is_fixed && facts.wave_strides.of(id) == Some(1)).then_some(mask)
 }
 
 /// The offsets from its terms that the bundle of `value` touches.
