@@ -219,6 +219,8 @@ pub enum Op {
     Store(Access),
     /// (mask, address, data, and the expected value of a compare-and-swap). Gives what was there before.
     Atomic(AtomicOp, Access),
+    /// (mask, address): a hint that global memory there will be wanted soon. It never faults.
+    Prefetch,
     /// Orders the wave's earlier accesses before its later ones, for everyone who looks.
     Fence,
     /// Waits for every wave of the workgroup that has not exited.
@@ -245,7 +247,7 @@ impl Op {
 
     /// Whether there is a result to use.
     pub const fn has_result(self) -> bool {
-        !matches!(self, Op::Store(_) | Op::Fence) && !self.pauses()
+        !matches!(self, Op::Store(_) | Op::Prefetch | Op::Fence) && !self.pauses()
     }
 
     /// Whether other waves may run before the next instruction does.
@@ -266,7 +268,7 @@ impl Op {
         match self {
             Op::Input(input) => input.is_varying(),
             Op::Ballot | Op::Any | Op::ReadLane | Op::ReadFirst => false,
-            Op::LaneBit | Op::Scatter | Op::Store(_) | Op::Atomic(..) => true,
+            Op::LaneBit | Op::Scatter | Op::Prefetch | Op::Store(_) | Op::Atomic(..) => true,
             Op::Load(Access { space: Space::Private | Space::Flat, .. }) => true,
             _ => operand_is_varying,
         }

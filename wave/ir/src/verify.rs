@@ -144,6 +144,7 @@ fn is_well_typed(op: Op, ty: Type, args: &[Type], wave_size: u32) -> bool {
             access.width >= Width::B32 && is(&operands[..count], access.width.ty())
         }
         Op::Fence | Op::Barrier | Op::Yield | Op::Sleep => is(&[], Bool),
+        Op::Prefetch => is(&[Bool, B64], Bool),
         Op::Clock => is(&[], B64),
     }
 }

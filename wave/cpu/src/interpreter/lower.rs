@@ -145,7 +145,7 @@ impl Lowering<'_> {
         let (mut run, mut steps) = (block.index(), Vec::new());
         for value in function.values_in(block) {
             match function[value].op {
-                Op::Const(_) | Op::Undef | Op::Phi => {}
+                Op::Const(_) | Op::Undef | Op::Phi | Op::Prefetch => {}
                 op if op.pauses() => {
                     let rest = self.add_run(Vec::new(), Next::Exit);
                     let next = match op {

@@ -74,6 +74,13 @@ impl Owned<Message> {
     }
 }
 
+/// How hard LLVM's code generator tries, by LLVM's own numbers.
+#[derive(Clone, Copy)]
+pub(super) enum Effort {
+    Least = 0,
+    Usual = 1,
+}
+
 static LLVM: OnceLock<Result<Llvm, String>> = OnceLock::new();
 
 pub(super) struct Llvm {
@@ -125,12 +132,12 @@ impl Llvm {
     }
 
     /// The object file for a module in text form.
-    pub(super) fn compile(&self, text: &str) -> Result<Vec<u8>, String> {
+    pub(super) fn compile(&self, text: &str, effort: Effort) -> Result<Vec<u8>, String> {
         // LLVM recurses deeply, and the caller's stack may be small.
         let thread = std::thread::Builder::new().name("anyhip-jit".into()).stack_size(64 << 20);
         std::thread::scope(|scope| {
             let compiling = thread
-                .spawn_scoped(scope, || self.compile_here(text))
+                .spawn_scoped(scope, || self.compile_here(text, effort))
                 .map_err(|error| error.to_string())?;
             compiling.join().unwrap_or_else(|_| Err("the compiler panicked".into()))
         })
@@ -142,9 +149,8 @@ impl Llvm {
         if call(&raw mut message.0) == 0 { Ok(()) } else { Err(message.text()) }
     }
 
-    fn compile_here(&self, text: &str) -> Result<Vec<u8>, String> {
+    fn compile_here(&self, text: &str, effort: Effort) -> Result<Vec<u8>, String> {
         const TRIPLE: &CStr = c"x86_64-unknown-linux-gnu";
-        const OPTIMISE_LESS: c_int = 1;
         const POSITION_INDEPENDENT: c_int = 2;
         const SMALL_CODE: c_int = 3;
         const ONLY_REPORT: c_int = 2;
@@ -163,7 +169,7 @@ impl Llvm {
                 TRIPLE.as_ptr(),
                 c"x86-64".as_ptr(),
                 c"".as_ptr(),
-                OPTIMISE_LESS,
+                effort as c_int,
                 POSITION_INDEPENDENT,
                 SMALL_CODE,
             );

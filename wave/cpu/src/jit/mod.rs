@@ -6,6 +6,7 @@ mod host;
 mod llvm;
 mod loader;
 mod plan;
+mod prefetch;
 
 use std::path::PathBuf;
 use std::sync::Once;
@@ -16,7 +17,7 @@ pub(crate) use host::VectorIsa;
 use wave_ir::{Function, passes};
 
 use self::cache::Cache;
-use self::llvm::Llvm;
+use self::llvm::{Effort, Llvm};
 use self::loader::Executable;
 use self::plan::Plan;
 use crate::Kernel;
@@ -52,6 +53,12 @@ pub(crate) struct Module {
 }
 
 impl Module {
+    /// Past some size LLVM's register allocator takes minutes, and only its quick mode stays linear.
+    fn effort(&self) -> Effort {
+        const MOST_LINES_TO_OPTIMISE: u32 = 50_000;
+        if self.lines <= MOST_LINES_TO_OPTIMISE { Effort::Usual } else { Effort::Least }
+    }
+
     /// How long LLVM is likely to take over it.
     pub(crate) fn expected_cost(&self) -> Duration {
         const PER_LINE: Duration = Duration::from_micros(60);
@@ -124,9 +131,11 @@ impl Compiler {
     /// The module of `kernel` for workgroups of `size`.
     pub(crate) fn write(&self, kernel: &Kernel, size: [u32; 3]) -> Result<Module, String> {
         let isa = vector_isa()?;
-        let function = passes::expand(passes::specialise(&kernel.function, size));
+        let items = size.iter().product();
+let mut function = passes::expand(passes::specialise(&kernel.function, size));
+if std::env::var_os("NOPF").is_none() { function = prefetch::insert_prefetches(function, items); }
         let plan = Plan::new(&function, slice_lanes(&function, size, isa));
-        let waves = size.iter().product::<u32>().div_ceil(function.wave_size());
+        let waves = u32::div_ceil(items, function.wave_size());
         let (text, lines) = emit::emit(&plan, waves, isa);
         if let Some(dir) = std::env::var_os("ANYHIP_DUMP") {
             let name = format!(
@@ -154,7 +163,7 @@ impl Compiler {
 
     pub(crate) fn compile(&self, module: &Module) -> Result<Code, String> {
         let failed = |why| format!("compiling kernel {} failed: {why}", module.kernel);
-        let object = Llvm::get()?.compile(&module.text).map_err(failed)?;
+        let object = Llvm::get()?.compile(&module.text, module.effort()).map_err(failed)?;
         if let Some(dir) = std::env::var_os("ANYHIP_DUMP") {
             let _ = std::fs::write(
                 format!("{}/{:.100}.o", dir.to_string_lossy(), module.kernel),

@@ -1,5 +1,6 @@
 //! The passes. Each takes a function and gives an equivalent one.
 
+mod atomics;
 mod bdd;
 mod divergence;
 mod expand;
@@ -37,6 +38,7 @@ pub const PIPELINE: &[Pass] = &[
     ("widen", widen::widen),
     ("narrow", narrow::narrow),
     ("votes", votes::drop_votes),
+    ("atomics", atomics::recover_float_adds),
     ("induction", induction::split_inductions),
     ("live-outs", divergence::demote_counting_branches),
     ("yields", yields::insert_yields),

@@ -103,7 +103,7 @@ fn op(word: &str) -> Option<Op> {
                 self::Input::WaveCount,
             ];
             let cross_lane = [Ballot, LaneBit, Any, ReadLane, ReadFirst, Shuffle, Scatter];
-            let others = [Undef, Phi, Merge, Within, Fence, Barrier, Yield, Sleep, Clock];
+            let others = [Undef, Phi, Merge, Within, Prefetch, Fence, Barrier, Yield, Sleep, Clock];
             let mut plain = inputs.map(Input).into_iter().chain(cross_lane).chain(others);
             let known = number(word).map(Const).or_else(|| self::Alu::from_name(word).map(Alu));
             known.or_else(|| plain.find(|op| op.to_string() == word))?

@@ -54,6 +54,7 @@ impl Display for Op {
             Op::ReadFirst => "read_first",
             Op::Shuffle => "shuffle",
             Op::Scatter => "scatter",
+            Op::Prefetch => "prefetch",
             Op::Fence => "fence",
             Op::Barrier => "barrier",
             Op::Yield => "yield",

@@ -46,6 +46,15 @@ impl Emitter<'_> {
         self.read_lanes(args[0], lanes)
     }
 
+    /// A shuffle of the whole wave by a fixed pattern.
+    pub(super) fn permute(&mut self, value: Value, pattern: &[u32]) {
+        let [source, result] = [self.function[value].args[0], value].map(|array| self.lane_pointer(array, I32.constant(0)));
+        let ty = I32.times(self.function.wave_size());
+        let all = self.text.load(ty, source);
+        let permuted = self.text.shuffle(all, all, pattern.iter().copied());
+        self.text.store(permuted, result);
+    }
+
     pub(super) fn scatter(&mut self, value: Value) {
         let (args, wave_size) = (&self.function[value].args, self.function.wave_size());
         let whole = I32.times(wave_size);

@@ -1,10 +1,10 @@
 //! Accesses whose lanes are evenly spaced and close: plain vector loads and stores, broadcasts and shuffles.
 
 use wave_ir::address::{Extension, Term};
-use wave_ir::{Op, Space, Value};
+use wave_ir::{Alu, Op, Space, Value};
 
 use super::memory::{Failure, Fallback, Site};
-use super::text::{I1, I8, I32, Operand, PTR, Ty};
+use super::text::{I1, I8, I32, I64, Operand, PTR, Ty};
 use super::{Emitter, LDS};
 use crate::group::{LDS_BYTES, LDS_SINK};
 use crate::jit::host::VectorIsa;
@@ -15,11 +15,7 @@ const MAX_INTERLEAVE: i64 = 4;
 impl<'p> Emitter<'p> {
     /// The distance between the lanes' addresses, if it is, or probably is, one that has a dense way.
     pub(super) fn dense_stride(&self, site: &Site<'_>) -> Option<i64> {
-        let strides = site
-            .terms
-            .iter()
-            .map(|term| self.facts.strides.likely(term.value)?.checked_mul(term.scale));
-        let stride = strides.into_iter().try_fold(0i64, |sum, stride| sum.checked_add(stride?))?;
+        let stride = self.likely_stride(site.terms)?;
         let (bytes, first) = (site.bytes(), site.offsets[0]);
         let is_dense = match (site.op, site.access.space) {
             (Op::Atomic(..), _) => false,
@@ -122,10 +118,12 @@ impl<'p> Emitter<'p> {
     /// Makes sure that `term` goes up by its likely stride in every lane of the mask.
     fn guard_stride(&mut self, site: &Site<'_>, term: &Term, fallback: &mut Fallback) {
         let strides = &self.facts.strides;
-        let stride = strides.likely(term.value).unwrap_or_default();
+        let stride = self.facts.likely_stride(term.value).unwrap_or_default();
         let first = self.first(term.value);
         let first = self.text.int(first);
-        if !self.is_scalar(term.value) {
+        if self.facts.piecewise.contains_key(&term.value) {
+            self.guard_piece(term.value, fallback);
+        } else if !self.is_scalar(term.value) {
             let (actual, same) = (self.vector(term.value), self.text.splat(first, self.lanes));
             let (actual, expected) =
                 (self.text.int(actual), self.text.binary("add", same, same.ty.ramp(stride)));
@@ -151,6 +149,44 @@ impl<'p> Emitter<'p> {
                 fallback,
             );
         }
+    }
+
+    /// Makes sure that all lanes of the slice are on the piece of the piecewise linear `value` that was assumed.
+    fn guard_piece(&mut self, value: Value, fallback: &mut Fallback) {
+        let (facts, inst) = (self.facts, &self.function[value]);
+        let Some(&stride) = facts.piecewise.get(&value) else { return };
+        inst.args.iter().for_each(|&arg| self.guard_piece(arg, fallback));
+        let holds = match inst.op {
+            Op::Alu(Alu::Select) => {
+                let bits = self.slice_bits(inst.args[0]);
+                let [all, none] = [(1, -1), (2, 0)].map(|(arm, wanted)| match facts.likely_stride(inst.args[arm]) == Some(stride) {
+                    true => self.text.compare("icmp eq", bits, bits.ty.constant(wanted)),
+                    false => I1.constant(0),
+                });
+                self.text.binary("or", all, none)
+            }
+            // Between two lanes that are both unclamped, with no wrap, so are the others.
+            Op::Alu(op @ (Alu::UMin | Alu::UMax | Alu::SMin | Alu::SMax)) => {
+                let (moving, limit) = if facts.likely_stride(inst.args[0]) == Some(stride) { (0, 1) } else { (1, 0) };
+                let [first, limit] = [moving, limit].map(|i| {
+                    let first = self.first(inst.args[i]);
+                    let first = self.text.int(first);
+                    if matches!(op, Alu::SMin | Alu::SMax) { self.text.sign_extend(first, 64) } else { self.text.resize(first, 64) }
+                });
+                let last = self.text.with_constant("add", first, stride * i64::from(self.lanes - 1));
+                let (low, high) = if stride > 0 { (first, last) } else { (last, first) };
+                let (least, most) = match op {
+                    Alu::UMin => (I64.constant(0), limit),
+                    Alu::SMin => (I64.constant(i32::MIN), limit),
+                    Alu::UMax => (limit, I64.constant(u32::MAX)),
+                    _ => (limit, I64.constant(i32::MAX)),
+                };
+                let (above, below) = (self.text.compare("icmp sge", low, least), self.text.compare("icmp sle", high, most));
+                self.text.binary("and", above, below)
+            }
+            _ => return,
+        };
+        self.guard(holds, Failure::Sometimes, fallback);
     }
 
     /// Where the slice's lanes have the private word at `address + distance`, side by side.

@@ -3,16 +3,13 @@
 //! An access tries up to three ways, each more general than the last: *dense*, for lanes that are evenly spaced and
 //! close; *spread*, for any addresses that are safe to try; and the engine's own routine, for anything.
 
-use std::mem::offset_of;
-
 use wave_ir::address::{Extension, Term};
 use wave_ir::{Access, Op, Space, Value};
 
 use super::text::{I8, I32, I64, Label, Operand, PTR, Ty};
-use super::{Emitter, GROUP, LDS, PRIVATE, WAVE};
+use super::{Emitter, LDS, PRIVATE_BYTES, STACK, WINDOW_LEN, WINDOW_START};
 use crate::arena::REACH;
-use crate::group::{Group, LDS_BYTES};
-use crate::jit::host::{self, Lanes, Services};
+use crate::group::LDS_BYTES;
 
 /// One machine instruction's accesses, which differ only in their offsets and data.
 pub(super) struct Site<'p> {
@@ -182,11 +179,7 @@ impl<'p> Emitter<'p> {
     ) -> Operand {
         let offset = if i32::try_from(site.offsets[0]).is_ok() { 0 } else { site.offsets[0] };
         let base = self.sum(I64.times(lanes), terms.iter().copied(), offset);
-        let [start, len] =
-            [offset_of!(Group, window_start), offset_of!(Group, window_len)].map(|field| {
-                let field = self.group_field(I64, field);
-                self.text.splat(field, lanes)
-            });
+        let [start, len] = [WINDOW_START, WINDOW_LEN].map(|field| self.text.splat(field, lanes));
         let distance = self.text.binary("sub", base, start);
         self.text.compare("icmp ult", distance, len)
     }
@@ -200,23 +193,39 @@ impl<'p> Emitter<'p> {
 
     /// Whether each private `address` lies inside one word of the lane's memory.
     pub(super) fn is_private_word(&mut self, site: &Site<'_>, address: Operand) -> Operand {
-        let size = self.group_field(I32, offset_of!(Group, private_bytes));
-        let size = self.text.splat(size, address.ty.lanes);
-        let (inside, byte) = (
-            self.text.compare("icmp ult", address, size),
-            self.text.with_constant("and", address, 3),
-        );
+        let size = self.text.splat(PRIVATE_BYTES, address.ty.lanes);
+        let inside = self.text.compare("icmp ult", address, size);
+        if site.members.iter().all(|&member| self.function[self.function[member].args[1]].ones as i64 % site.bytes() == 0) && site.bytes() <= 4 {
+            return inside;
+        }
+        let byte = self.text.with_constant("and", address, 3);
         let fits = self.text.compare("icmp sle", byte, byte.ty.constant(4 - site.bytes()));
         self.text.binary("and", inside, fits)
     }
 
     /// The start of the slice's first lane's private memory.
     pub(super) fn private_start(&mut self) -> Operand {
-        let (stride, wave) =
-            (self.group_field(I64, offset_of!(Group, private_stride)), self.text.resize(WAVE, 64));
-        let offset = self.text.binary("mul", wave, stride);
-        let start = self.text.element(I8, PRIVATE, offset);
-        self.text.element(I32, start, self.first_lane)
+        self.text.element(I32, STACK, self.first_lane)
+    }
+
+    /// Asks for the cache lines that the slice would touch, if they are few.
+    pub(super) fn prefetch(&mut self, value: Value) {
+        const LINE: i64 = 64;
+        let address = &self.facts.addresses[&value];
+        let span = self.likely_stride(&address.terms).and_then(|stride| stride.checked_mul(self.lanes.into()));
+        let Some(span @ 1..=512) = span else { return };
+        let first = self.sum(I64, &address.terms, address.offset);
+        let first = self.text.cast("inttoptr", first, PTR);
+        for offset in (0..span).step_by(LINE as usize) {
+            let (pointer, [read, keep, data]) = (self.text.offset(first, offset), [0, 3, 1].map(|flag| I32.constant(flag)));
+            self.text.intrinsic("prefetch.p0", None, &[pointer, read, keep, data]);
+        }
+    }
+
+    /// The distance between the lanes' addresses that a sum of `terms` has, or probably has.
+    pub(super) fn likely_stride(&self, terms: &[Term]) -> Option<i64> {
+        let mut strides = terms.iter().map(|term| self.facts.likely_stride(term.value)?.checked_mul(term.scale));
+        strides.try_fold(0i64, |sum, stride| sum.checked_add(stride?))
     }
 
     /// A pointer from an address in the site's space, which is not private.
@@ -232,48 +241,6 @@ impl<'p> Emitter<'p> {
     pub(super) fn data(&mut self, site: &Site<'_>, member: Value, position: usize) -> Operand {
         let data = self.vector(self.function[member].args[position]);
         self.text.resize(data, site.element.bits())
-    }
-
-    fn through_engine(&mut self, site: &Site<'p>) -> Vec<Operand> {
-        let lanes = if site.is_scalar { 1 } else { self.lanes };
-        let buffer = self.buffer("lanes", size_of::<Lanes>());
-        let fields =
-            [offset_of!(Lanes, addresses), offset_of!(Lanes, data), offset_of!(Lanes, expected)];
-        let [addresses, data, expected] =
-            fields.map(|field| self.text.offset(buffer, field as u64));
-        let sums = self.sum(site.address_type().times(lanes), site.terms, 0);
-        let sums = self.text.resize(sums, 64);
-        self.text.store(sums, addresses);
-
-        let mask =
-            if site.is_scalar { self.any_in_slice(site.mask) } else { self.slice_bits(site.mask) };
-        let (mask, service) =
-            (self.text.resize(mask, 64), self.service(offset_of!(Services, access)));
-        let item = self.text.with_constant("mul", WAVE, self.function.wave_size());
-        let item = self.text.binary(
-            "add",
-            item,
-            if site.is_scalar { I32.constant(0) } else { self.first_lane },
-        );
-        let code = I64.constant(host::encode(site.op, site.access));
-        let mut results = Vec::new();
-        for (&member, &offset) in site.members.iter().zip(&site.offsets) {
-            for (position, array) in (2..self.function[member].args.len()).zip([data, expected]) {
-                let operand = self.data(site, member, position);
-                let operand = self.text.resize(operand, 64);
-                self.text.store(operand, array);
-            }
-            self.text.line(format_args!(
-                "call void {service:#}({GROUP}, {buffer}, {code}, {mask}, {item}, {}) cold",
-                I64.constant(offset)
-            ));
-            if site.op.has_result() {
-                let loaded = self.text.load(I64.times(lanes), data);
-                let loaded = self.text.resize(loaded, site.element.bits());
-                results.push(self.text.value(loaded.ty, format_args!("freeze {loaded}")));
-            }
-        }
-        results
     }
 
     /// Loads an element through each pointer of `mask`.

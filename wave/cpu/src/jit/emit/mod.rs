@@ -5,6 +5,7 @@ mod cross_lane;
 mod dense;
 mod masks;
 mod memory;
+mod service;
 mod spread;
 mod text;
 mod values;
@@ -15,6 +16,7 @@ use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 use wave_ir::{Block, Function, Op, Terminator, Trap, Type, Value};
 
+use self::service::Handover;
 use self::text::{I1, I8, I32, I64, INVARIANT, Label, Operand, PTR, Text, Ty};
 use self::values::View;
 use super::host::{Services, VectorIsa};
@@ -28,8 +30,14 @@ const FRAMES: Operand = PTR.named("%frames");
 const PRIVATE: Operand = PTR.named("%private");
 const KERNARG: Operand = PTR.named("%kernarg");
 const SERVICES: Operand = PTR.named("%services");
+const WINDOW_START: Operand = I64.named("%window_start");
+const WINDOW_LEN: Operand = I64.named("%window_len");
+const PRIVATE_BYTES: Operand = I32.named("%private_bytes");
+const PRIVATE_STRIDE: Operand = I64.named("%private_stride");
 const WAVE: Operand = I32.named("%wave");
 const FRAME: Operand = PTR.named("%frame");
+/// The wave's private memory.
+const STACK: Operand = PTR.named("%stack");
 
 /// A slice loop is written out in full if all its copies together have no more instructions than this.
 const UNROLL_LIMIT: usize = 48;
@@ -59,6 +67,7 @@ pub(super) fn emit(plan: &Plan<'_>, waves: u32, isa: VectorIsa) -> (String, u32)
         resumptions: Vec::new(),
         variables: FxHashMap::default(),
         buffers: FxHashMap::default(),
+handovers: Vec::new(),
         first_lane: I32.constant(0),
         in_slice: FxHashMap::default(),
         known: FxHashMap::default(),
@@ -78,7 +87,8 @@ pub(super) fn emit(plan: &Plan<'_>, waves: u32, isa: VectorIsa) -> (String, u32)
         r#"nounwind null_pointer_is_valid "no-builtins" "target-cpu"="{processor}" "target-features"="+fast-gather" "prefer-vector-width"="{width}" "min-legal-vector-width"="{width}""#
     );
     let lines = emitter.text.lines;
-    (emitter.text.finish(&signature, &attributes), lines)
+    let handovers: String = emitter.handovers.iter().enumerate().map(|(number, handover)| handover.define(number)).collect();
+(text::module(&(emitter.text.function(&signature) + &handovers), &attributes), lines)
 }
 
 struct Emitter<'p> {
@@ -105,6 +115,7 @@ struct Emitter<'p> {
     variables: FxHashMap<Value, Operand>,
     /// Stack memory for one instruction at a time.
     buffers: FxHashMap<&'static str, Operand>,
+    handovers: Vec<Handover>,
 
     /// The number of the current slice's first lane.
     first_lane: Operand,
@@ -118,6 +129,16 @@ struct Emitter<'p> {
 impl Emitter<'_> {
     fn round(&mut self, traces: &[Trace], waves: u32) {
         let [first, head, last, done] = [(); 4].map(|()| self.text.label());
+        let fields = [
+            (WINDOW_START, offset_of!(Group, window_start)),
+            (WINDOW_LEN, offset_of!(Group, window_len)),
+            (PRIVATE_BYTES, offset_of!(Group, private_bytes)),
+            (PRIVATE_STRIDE, offset_of!(Group, private_stride)),
+        ];
+        for (name, offset) in fields {
+            let pointer = self.text.offset(GROUP, offset as u64);
+            self.text.define(name, format_args!("load {}, {pointer}{INVARIANT}", name.ty));
+        }
         self.text.jump(first);
         traces.iter().for_each(|trace| self.trace(trace));
 
@@ -136,6 +157,9 @@ impl Emitter<'_> {
         let offset =
             self.text.with_constant("mul", WAVE, if pauses { self.storage.frame_bytes } else { 0 });
         self.text.define(FRAME, format_args!("getelementptr i8, {FRAMES}, {offset}"));
+        let wave = self.text.resize(WAVE, 64);
+        let offset = self.text.binary("mul", wave, PRIVATE_STRIDE);
+        self.text.define(STACK, format_args!("getelementptr i8, {PRIVATE}, {offset}"));
         let start = self.labels[Block::ENTRY.index()];
         if pauses {
             self.text.store(I32.constant(PATIENCE), self.patience);
@@ -169,12 +193,6 @@ impl Emitter<'_> {
         self.text.jump(self.next_wave);
     }
 
-    /// The address of the service at this offset in [`Services`].
-    fn service(&mut self, offset: usize) -> Operand {
-        let pointer = self.text.offset(SERVICES, offset as u64);
-        self.text.value(PTR, format_args!("load ptr, {pointer}{INVARIANT}"))
-    }
-
     fn buffer(&mut self, name: &'static str, bytes: usize) -> Operand {
         *self
             .buffers
@@ -202,10 +220,11 @@ impl Emitter<'_> {
             Op::Scatter => return self.scatter(value),
             Op::Load(_) => self.access(value),
             Op::Clock => {
-                let clock = self.service(offset_of!(Services, clock));
+                let clock = self.text.service(offset_of!(Services, clock));
                 vec![self.text.value(I64, format_args!("call i64 {clock:#}()"))]
             }
             Op::Ballot | Op::Any | Op::ReadLane | Op::ReadFirst => vec![self.across_wave(value)],
+            Op::Shuffle if inst.varying => return self.permute(value, &self.facts.permutations[&value]),
             Op::Shuffle => vec![self.first(inst.args[0])],
             Op::LaneBit => vec![self.first(inst.args[0])],
             _ if self.facts.is_lane_range(value) => vec![self.lane_range(value)],
@@ -289,7 +308,7 @@ impl Emitter<'_> {
     }
 
     fn trap(&mut self, trap: Trap, pc: u32) {
-        let service = self.service(offset_of!(Services, trap));
+        let service = self.text.service(offset_of!(Services, trap));
         self.text.line(format_args!(
             "call void {service:#}(i32 {}, {}) cold noreturn\n unreachable",
             trap as u32,
@@ -401,6 +420,7 @@ impl Emitter<'_> {
         let results = match self.function[value].op {
             Op::Load(_) | Op::Store(_) | Op::Atomic(..) => self.access(value),
             Op::Shuffle => vec![self.shuffle(value)],
+ Op::Prefetch => return self.prefetch(value),
             _ => vec![self.compute(value)],
         };
         self.in_slice.extend(self.facts.bundle(&value).iter().copied().zip(results));

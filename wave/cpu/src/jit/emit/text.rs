@@ -161,15 +161,17 @@ pub(super) struct Text {
     pub(super) lines: u32,
 }
 
+/// A module of `functions`, which all have `attributes`, and those of group 1, which whoever compiles it adds.
+pub(super) fn module(functions: &str, attributes: &str) -> String {
+    let metadata = "!0 = !{}\n!1 = !{!\"branch_weights\", i32 2000, i32 1}\n";
+    format!("target triple = \"x86_64-unknown-linux-gnu\"\n{functions}{metadata}attributes #0 = {{ {attributes} }}\n")
+}
+
 impl Text {
-    /// The module, given the function's first line up to its attributes, and those.
-    pub(super) fn finish(self, signature: &str, attributes: &str) -> String {
+    /// The function, given its first line up to the attributes, after the intrinsics that it needs.
+    pub(super) fn function(self, signature: &str) -> String {
         let declarations: String = self.declarations.into_iter().collect();
-        let metadata = "!0 = !{}\n!1 = !{!\"branch_weights\", i32 2000, i32 1}\n";
-        format!(
-            "target triple = \"x86_64-unknown-linux-gnu\"\n{declarations}{signature} #0 #1 {{\nl0:\n{}{}}}\n{metadata}attributes #0 = {{ {attributes} }}\n",
-            self.allocas, self.body
-        )
+        format!("{declarations}{signature} #0 #1 {{\nl0:\n{}{}}}\n", self.allocas, self.body)
     }
 
     pub(super) fn line(&mut self, text: fmt::Arguments<'_>) {

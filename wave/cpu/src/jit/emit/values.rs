@@ -79,13 +79,13 @@ impl Emitter<'_> {
     pub(super) fn first(&mut self, value: Value) -> Operand {
         self.view(value, View::First, |this| {
             let inst = &this.function[value];
-            if !this.is_scalar(value) {
+            if !this.is_scalar(value) && inst.ty != Type::Bool && this.facts.home(value) != Home::Floating {
                 let vector = this.vector(value);
                 return this.text.lane(vector, 0);
             }
             match (this.in_slice.get(&value), this.facts.home(value)) {
-                (Some(&computed), _) => computed,
-                (_, Home::Floating) => this.compute(value),
+                (Some(&computed), _) if this.is_scalar(value) => computed,
+                (_, Home::Floating) => this.compute_as(value, true),
                 _ if !inst.varying => this.variable(value),
                 _ if inst.ty == Type::Bool => {
                     let bits = this.slice_bits(value);
@@ -116,6 +116,9 @@ impl Emitter<'_> {
                     this.text.binary("add", same, same.ty.ramp(stride))
                 };
             }
+            if this.facts.home(value) == Home::Floating {
+ return this.compute(value);
+ }
             this.in_slice.get(&value).copied().unwrap_or_else(|| {
                 let bits = this.slice_bits(value);
                 this.bits_to_mask(bits)
@@ -207,6 +210,11 @@ impl Emitter<'_> {
 
     /// Computes a pure, lane-wise value for the slice.
     pub(super) fn compute(&mut self, value: Value) -> Operand {
+        self.compute_as(value, self.is_scalar(value))
+    }
+
+    /// Computes a pure, lane-wise value for the slice's first lane, or for all its lanes.
+    fn compute_as(&mut self, value: Value, is_scalar: bool) -> Operand {
         let (inst, ty) = (&self.function[value], self.scalar_type(value));
         match inst.op {
             Op::Const(bits) => ty.constant(bits),
@@ -232,7 +240,6 @@ impl Emitter<'_> {
                 self.bits_to_mask(bits)
             }
             Op::Alu(op) => {
-                let is_scalar = self.is_scalar(value);
                 let operand = |(position, &arg): (usize, &Value)| match (op, position) {
                     _ if is_scalar => self.first(arg),
                     (Alu::Select, 0) => self.condition(arg),

@@ -7,6 +7,7 @@
 //! masks as integers.
 
 mod hazards;
+mod permutations;
 mod regions;
 mod schedule;
 mod storage;
@@ -66,6 +67,10 @@ pub(super) struct Facts<'f> {
     /// The pieces of one machine instruction are done together, at the first load or the last store. This lists them
     /// under that one, and has an empty list for the others.
     bundles: FxHashMap<Value, SmallVec<[Value; 4]>>,
+    /// The floating values that are linear but for a choice, such as a clamp, with the stride of their usual piece.
+    pub(super) piecewise: FxHashMap<Value, i64>,
+    /// The shuffles whose pattern is fixed, with the lane that each lane reads.
+    pub(super) permutations: FxHashMap<Value, Vec<u32>>,
     use_counts: Vec<u32>,
     homes: Vec<Home>,
 }
@@ -78,7 +83,7 @@ pub(super) struct Plan<'f> {
 
 impl<'f> Plan<'f> {
     pub(super) fn new(function: &'f Function, lanes: u32) -> Plan<'f> {
-        let accesses = function.values().filter(|&value| function[value].op.access().is_some());
+        let accesses = function.values().filter(|&value| function[value].op.access().is_some() || function[value].op == Op::Prefetch);
         let addresses =
             accesses.map(|value| (value, Address::of(function, function[value].args[1]))).collect();
         let homes = vec![Home::Unneeded; function.values().len()];
@@ -88,7 +93,7 @@ impl<'f> Plan<'f> {
             wave_strides: Strides::new(function, function.wave_size()),
             addresses,
             bundles: FxHashMap::default(),
-            use_counts: function.use_counts(),
+            piecewise: FxHashMap::default(), permutations: permutations::find(function), use_counts: function.use_counts(),
             homes,
         };
         facts.bundle_accesses();
@@ -155,6 +160,9 @@ impl Facts<'_> {
 
     /// What the code for `value` reads.
     fn operands(&self, value: Value) -> SmallVec<[Value; 8]> {
+        if self.permutations.contains_key(&value) {
+            return self.function[value].args[..1].into();
+        }
         let Some(address) = self.addresses.get(&value) else {
             return self.function[value].args[..].into();
         };
@@ -188,7 +196,7 @@ impl Facts<'_> {
         let function = self.function;
         let accesses: Vec<_> = function
             .values()
-            .filter(|&value| !function[value].op.is_pure() && function[value].op != Op::Phi)
+            .filter(|&value| !function[value].op.is_pure() && !matches!(function[value].op, Op::Phi | Op::Prefetch))
             .collect();
         let belong_together = |x: &Value, y: &Value| {
             let (first, second) = (&function[*x], &function[*y]);
@@ -223,10 +231,42 @@ impl Facts<'_> {
         }
     }
 
+    /// The stride of `value` on its steepest piece, if it is made of linear and piecewise linear values.
+    fn piece_stride(&self, value: Value) -> Option<i64> {
+        let inst = &self.function[value];
+        let stride = |i: usize| self.strides.of(inst.args[i]).or(self.piecewise.get(&inst.args[i]).copied());
+        let constant = || self.function.constant(inst.args[1]);
+        let steeper = |x: i64, y: i64| std::cmp::max_by_key(x, y, |stride| stride.unsigned_abs());
+        let Op::Alu(op) = inst.op else { return None };
+        let stride = match op {
+            Alu::Add => stride(0)?.wrapping_add(stride(1)?),
+            Alu::Sub => stride(0)?.wrapping_sub(stride(1)?),
+            Alu::Mul if stride(0)? == 0 && stride(1)? == 0 => 0,
+            Alu::Mul => stride(0)?.wrapping_mul(constant()? as i64),
+            Alu::Shl => stride(0)? << (constant()? % 32),
+            Alu::Select => self.strides.likely(inst.args[0]).and(Some(steeper(stride(1)?, stride(2)?)))?,
+            Alu::UMin | Alu::UMax | Alu::SMin | Alu::SMax if (stride(0)? == 0) != (stride(1)? == 0) => steeper(stride(0)?, stride(1)?),
+            _ => return None,
+        };
+        (inst.ty == Type::B32).then(|| inst.ty.signed(stride as u64))
+    }
+
+    /// The stride that `value` has, or is assumed to have until a test says otherwise.
+    pub(super) fn likely_stride(&self, value: Value) -> Option<i64> {
+        self.piecewise.get(&value).copied().or(self.strides.likely(value))
+    }
+
     /// Inputs float, and so does cheap index arithmetic, which is scalar work for each slice.
     fn find_floating(&mut self) {
         let function = self.function;
         let mut costs = vec![0; function.values().len()];
+        let mut feeds_address = vec![false; costs.len()];
+        self.addresses.values().flat_map(|address| &address.terms).for_each(|term| feeds_address[term.value.index()] = true);
+        for value in function.values().rev() {
+            if feeds_address[value.index()] && matches!(function[value].op, Op::Alu(_)) {
+                function[value].args.iter().for_each(|arg| feeds_address[arg.index()] = true);
+            }
+        }
         let mut is_read_whole = vec![false; costs.len()];
         function
             .values()
@@ -241,7 +281,7 @@ impl Facts<'_> {
                     if op < Alu::FAdd
                         && inst.varying
                         && inst.ty != Type::Bool
-                        && self.strides.of(value).is_some() =>
+                        && (self.strides.of(value).is_some() || (feeds_address[value.index()] && self.piece_stride(value).is_some())) =>
                 {
                     1 + inst.args.iter().map(|arg| costs[arg.index()]).sum::<u32>()
                 }
@@ -249,6 +289,9 @@ impl Facts<'_> {
             };
             if cost <= MAX_FLOATING_COST {
                 (self.homes[value.index()], costs[value.index()]) = (Home::Floating, cost);
+                if self.strides.of(value).is_none() {
+                    self.piecewise.extend(self.piece_stride(value).map(|stride| (value, stride)));
+                }
             }
         }
     }
