@@ -7,9 +7,9 @@
 //!
 //! ```
 //! use amd_common::device::{Command, Extent, MemoryKind, OnlineDevice, Pattern, Region, Residence};
-//! use backend_pal::{CpuConfig, PalBackend, Tier};
+//! use backend_pal::{CpuConfig, PalBackend};
 //!
-//! let config = CpuConfig { threads: 0, tier: Tier::Auto, cache_dir: None, notify: |_| {} };
+//! let config = CpuConfig::default();
 //! let device = PalBackend::cpu(config)?.device("gfx90a".parse()?)?;
 //! let address = device.allocate(MemoryKind::Host, 64)?;
 //! let to = Region::linear(address, Residence::Shared);
@@ -34,4 +34,4 @@ mod thread;
 
 pub use backend::PalBackend;
 pub use device::PalDevice;
-pub use wave_cpu::{Config as CpuConfig, Tier, jit_status};
+pub use wave_cpu::{Config as CpuConfig, Tier, VectorIsa, jit_status};

@@ -27,7 +27,7 @@ pub fn report(settings: &Settings, as_json: bool) -> String {
     let report = Report {
         runtime: Runtime::new(settings.clone()).map_err(|error| error.to_string()),
         backends: BackendKind::ALL.map(|kind| (kind, kind.probe(settings).map_err(reason))),
-        jit: jit_status(),
+        jit: jit_status(settings),
         libraries: libraries::directory().map(|d| d.display().to_string()).map_err(|f| f.message),
         cache: settings.cache_dir.clone(),
     };

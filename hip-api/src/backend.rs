@@ -43,19 +43,29 @@ impl BackendKind {
 
     fn open(self, settings: &Settings) -> Result<Backend> {
         let opened = match self {
-            Self::PalCpu => PalBackend::cpu(CpuConfig {
-                threads: settings.threads,
-                tier: settings.tier,
-                cache_dir: settings.cache_dir.clone(),
-                notify: |message| crate::notify(message),
-            })
-            .map(Backend::from),
+            Self::PalCpu => PalBackend::cpu(cpu_config(settings)).map(Backend::from),
             Self::Roc | Self::PalNvidia | Self::Null => {
                 Err(DeviceError::Unsupported("this version of anyhip does not include it".into()))
             }
         };
         opened.map_err(|why| Error::BackendAbsent { backend: self, reason: why.to_string().into() })
     }
+}
+
+fn cpu_config(settings: &Settings) -> CpuConfig {
+    CpuConfig {
+        threads: settings.threads,
+        tier: settings.tier,
+        cache_dir: settings.cache_dir.clone(),
+        llvm: settings.llvm.clone(),
+        vectors: settings.vectors,
+        notify: |message| crate::notify(message),
+    }
+}
+
+/// The LLVM and the vector instructions that the CPU's JIT would use, or why kernels could only be interpreted.
+pub fn jit_status(settings: &Settings) -> Result<String, String> {
+    backend_pal::jit_status(&cpu_config(settings))
 }
 
 impl fmt::Display for BackendKind {

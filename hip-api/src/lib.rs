@@ -48,8 +48,8 @@ pub use amd_common::device::{
 };
 pub use amd_common::isa::TargetId;
 pub use amd_common::kernel::{Arguments, ArgumentsError, KernelMetadata};
-pub use backend::BackendKind;
-pub use backend_pal::{Tier, jit_status};
+pub use backend::{BackendKind, jit_status};
+pub use backend_pal::{Tier, VectorIsa};
 pub use buffer::Buffer;
 pub use bytemuck::Pod;
 pub use capture::{CaptureMode, CaptureStatus};

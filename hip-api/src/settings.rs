@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use crate::{BackendKind, Error, Result, TargetId, Tier};
+use crate::{BackendKind, Error, Result, TargetId, Tier, VectorIsa};
 
 /// How a [`Runtime`](crate::Runtime) is set up.
 #[derive(Clone, Debug)]
@@ -26,6 +26,10 @@ pub struct Settings {
     pub threads: usize,
     /// Whether the CPU interprets kernels, compiles them, or decides for each.
     pub tier: Tier,
+    /// The libLLVM that compiles kernels for the CPU, or `None` for the newest that the system has.
+    pub llvm: Option<PathBuf>,
+    /// The CPU's vector instructions to compile for, or `None` for its best.
+    pub vectors: Option<VectorIsa>,
 }
 
 /// What happens once a kernel's fault has been printed.
@@ -108,6 +112,23 @@ impl Setting {
             help: "How the CPU runs kernels: auto, interpreter or jit",
             apply: |settings, text| parse(text).map(|tier| settings.tier = tier),
         },
+        Self {
+            option: "llvm",
+            variable: "ANYHIP_LLVM",
+            value_name: "FILE",
+            help: "The libLLVM that compiles kernels for the CPU",
+            apply: |settings, text| {
+                settings.llvm = Some(text.into());
+                Ok(())
+            },
+        },
+        Self {
+            option: "vectors",
+            variable: "ANYHIP_VECTORS",
+            value_name: "ISA",
+            help: "The vector instructions to compile for: avx2 or avx512",
+            apply: |settings, text| parse(text).map(|vectors| settings.vectors = Some(vectors)),
+        },
     ];
 }
 
@@ -121,6 +142,8 @@ impl Default for Settings {
             on_fault: OnFault::Error,
             threads: 0,
             tier: Tier::default(),
+            llvm: None,
+            vectors: None,
         }
     }
 }

@@ -11,10 +11,10 @@ use std::{ptr, slice};
 
 use amd_common::device::{Command, Device, DeviceError, MemoryKind, OnlineDevice, Queue};
 use amd_common::isa::TargetId;
-use backend_pal::{CpuConfig, PalBackend, PalDevice, Tier};
+use backend_pal::{CpuConfig, PalBackend, PalDevice};
 
 fn backend(threads: usize) -> PalBackend {
-    let config = CpuConfig { threads, tier: Tier::Auto, cache_dir: None, notify: |_| {} };
+    let config = CpuConfig { threads, ..CpuConfig::default() };
     PalBackend::cpu(config).unwrap()
 }
 

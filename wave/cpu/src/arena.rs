@@ -3,7 +3,7 @@
 //! Pages of the arena that hold nothing are inaccessible, so a stray access inside it traps. It lies between two
 //! inaccessible guards, each larger than any scaled 32-bit index. So an access needs only its 64-bit base tested.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::ops::Range;
 use std::sync::OnceLock;
 
@@ -39,8 +39,8 @@ pub struct Arena {
     guard: usize,
     /// Blocks that were used and are free, and how many have been made.
     blocks: Mutex<(Vec<usize>, usize)>,
-    /// The end of each registered range, by its start.
-    host: RwLock<BTreeMap<usize, usize>>,
+    /// How often each range is registered, by its start and end.
+    host: RwLock<BTreeMap<(usize, usize), usize>>,
 }
 
 impl Arena {
@@ -81,12 +81,17 @@ impl Arena {
 
     /// Lets kernels reach host memory outside the arena, more slowly. It must stay mapped until it is unregistered.
     pub fn register_host(&self, range: Range<usize>) {
-        self.host.write().insert(range.start, range.end);
+        *self.host.write().entry((range.start, range.end)).or_default() += 1;
     }
 
-    /// Undoes [`Arena::register_host`] of the same range.
+    /// Undoes one [`Arena::register_host`] of the same range.
     pub fn unregister_host(&self, range: Range<usize>) {
-        self.host.write().remove(&range.start);
+        if let Entry::Occupied(mut count) = self.host.write().entry((range.start, range.end)) {
+            *count.get_mut() -= 1;
+            if *count.get() == 0 {
+                count.remove();
+            }
+        }
     }
 
     /// The arena with its guards. An access that starts here is safe to try.
@@ -95,24 +100,28 @@ impl Arena {
         all.start..all.end - size_of::<u64>()
     }
 
-    /// The bases from which anything within [`REACH`] is safe to try.
-    pub(crate) fn window(&self) -> Range<usize> {
-        let all = self.mapping.addresses();
-        if self.guard == 0 {
-            0..0
-        } else {
-            all.start + self.guard - MARGIN..all.end - self.guard + MARGIN
-        }
+    /// Whether the process was allowed the address space for guards, which compiled code relies on.
+    pub(crate) fn has_guards(&self) -> bool {
+        self.guard != 0
     }
 
-    /// The registered range that holds `address`.
-    pub(crate) fn host_range(&self, address: usize) -> Option<Range<usize>> {
-        let ranges = self.host.read();
-        ranges
-            .range(..=address)
-            .next_back()
-            .map(|(&start, &end)| start..end)
-            .filter(|range| range.contains(&address))
+    /// The bases from which anything within [`REACH`] is safe to try, if there are guards.
+    pub(crate) fn window(&self) -> Range<usize> {
+        let all = self.mapping.addresses();
+        (all.start + self.guard).saturating_sub(MARGIN)..all.end - self.guard + MARGIN
+    }
+
+    /// The reservation or the registered range that holds `address`.
+    pub(crate) fn range_around(&self, address: usize) -> Option<Range<usize>> {
+        let holds = |range: &Range<usize>| range.contains(&address);
+        Some(self.reservation()).filter(holds).or_else(|| {
+            self.host
+                .read()
+                .range(..=(address, usize::MAX))
+                .rev()
+                .map(|(&(start, end), _)| start..end)
+                .find(holds)
+        })
     }
 
     /// Lends [`BLOCK_BYTES`] of writable memory that kernels can reach.

@@ -8,7 +8,7 @@ use crate::arena::{Arena, ArenaError};
 use crate::dispatch::Dispatch;
 use crate::fault::{Fault, FaultKind};
 use crate::group::{MAX_WAVES, Workspace};
-use crate::jit::Compiler;
+use crate::jit::{Compiler, VectorIsa};
 use crate::launch::{Launch, MAX_PARKED_WAVES};
 use crate::pool::Pool;
 use crate::{Kernel, Tier, guard};
@@ -22,6 +22,10 @@ pub struct Config {
     pub tier: Tier,
     /// Where to keep compiled kernels between runs.
     pub cache_dir: Option<PathBuf>,
+    /// The libLLVM to compile with, or `None` for the newest that the system has.
+    pub llvm: Option<PathBuf>,
+    /// The vector instructions to compile for, or `None` for the processor's best. Those that it lacks are emulated.
+    pub vectors: Option<VectorIsa>,
     /// Gets a sentence, at most once, if kernels that are worth compiling cannot be compiled.
     pub notify: fn(&str),
 }
@@ -30,7 +34,14 @@ impl Default for Config {
     /// A thread for each processor, no cache, and no notice.
     fn default() -> Config {
         let threads = std::thread::available_parallelism().map_or(1, usize::from);
-        Config { threads, tier: Tier::Auto, cache_dir: None, notify: |_| {} }
+        Config {
+            threads,
+            tier: Tier::Auto,
+            cache_dir: None,
+            llvm: None,
+            vectors: None,
+            notify: |_| {},
+        }
     }
 }
 
@@ -54,7 +65,7 @@ impl Engine {
             arena: Arena::global()?,
             threads,
             tier: config.tier,
-            compiler: Compiler::new(config.cache_dir, config.notify),
+            compiler: Compiler::new(&config),
             pool: Pool::new(threads - 1),
             idle: Mutex::default(),
         })

@@ -5,17 +5,20 @@
 
 use std::ptr;
 
+use rustix::mm::{MprotectFlags, ProtFlags};
+
 use crate::arena::Arena;
 use crate::mapping::Mapping;
 
 /// The most LDS that a workgroup can have.
 pub(crate) const LDS_BYTES: u32 = 64 << 10;
-/// An LDS offset that nothing writes, for loads that are out of range.
-pub(crate) const LDS_ZEROES: u32 = LDS_BYTES + 64;
+/// How far on either side of LDS there are zeroes that cannot be written, so that compiled loads need no test: room
+/// for any signed 32-bit address, and [`MAX_LDS_OFFSET`] more.
+const LDS_ZONE: usize = (1 << 31) + 2 * MAX_LDS_OFFSET as usize;
+pub(crate) const MAX_LDS_OFFSET: u32 = 1 << 24;
 /// An LDS offset whose contents mean nothing, for stores that are out of range and for accesses by no lane.
-pub(crate) const LDS_SINK: u32 = LDS_BYTES + 128;
-/// What compiled code may touch past the end of LDS.
-pub(crate) const LDS_SLACK: u32 = 4096;
+pub(crate) const LDS_SINK: u32 = 0x7ead_b000;
+const PAGE: usize = 4096;
 pub(crate) const MAX_WAVES: usize = 32;
 
 /// The state of a wave that has not begun. Other states number the places where a wave can go on.
@@ -69,14 +72,15 @@ pub(crate) struct Needs {
 pub(crate) struct Workspace {
     pub(crate) group: Group,
     memory: Mapping,
+    _lds: Mapping,
 }
 
-// SAFETY: the group's pointers lead into `memory`, which moves with it.
+// SAFETY: the group's pointers lead into the mappings, which move with it.
 unsafe impl Send for Workspace {}
 
 impl Workspace {
-    /// Enough for most kernels. A larger workspace is not worth keeping.
-    pub(crate) const USUAL_BYTES: usize = 4 << 20;
+    /// For frames and private memory: enough for most kernels. A larger workspace is not worth keeping.
+    const USUAL_BYTES: usize = 4 << 20;
 
     /// `old` if it is large enough for `needs`, or else a new workspace.
     pub(crate) fn fit(
@@ -86,25 +90,30 @@ impl Workspace {
     ) -> Option<Box<Workspace>> {
         let private_bytes = needs.private_bytes.next_multiple_of(4);
         let private_stride = private_bytes as usize * needs.wave_size as usize;
-        let frames = (LDS_BYTES + LDS_SLACK) as usize;
-        let private = frames + needs.frame_bytes * needs.live_waves as usize;
+        let private = needs.frame_bytes * needs.live_waves as usize;
         let size = private + private_stride * needs.live_waves as usize;
 
         let mut this = match old.filter(|old| old.memory.len() >= size) {
             Some(old) => old,
-            None => {
-                Workspace::new(Mapping::writable(size.max(Workspace::USUAL_BYTES)).ok()?, arena)
-            }
+            None => Workspace::new(size.max(Workspace::USUAL_BYTES), arena).ok()?,
         };
         let group = &mut this.group;
-        (group.frames, group.private) =
-            (group.lds.wrapping_add(frames), group.lds.wrapping_add(private));
+        group.private = group.frames.wrapping_add(private);
         group.private_stride = if needs.live_waves > 1 { private_stride as u64 } else { 0 };
         (group.private_bytes, group.wave_size) = (private_bytes, needs.wave_size);
         Some(this)
     }
 
-    fn new(memory: Mapping, arena: &'static Arena) -> Box<Workspace> {
+    fn new(size: usize, arena: &'static Arena) -> rustix::io::Result<Box<Workspace>> {
+        // A store that starts in LDS may end just past it.
+        let (zone, lds_bytes) =
+            (if arena.has_guards() { LDS_ZONE } else { 0 }, LDS_BYTES as usize + PAGE);
+        let (memory, lds) =
+            (Mapping::writable(size)?, Mapping::new(2 * zone + lds_bytes, ProtFlags::READ)?);
+        let sink = arena.has_guards().then_some((zone + LDS_SINK as usize, PAGE));
+        for (start, len) in [(zone, lds_bytes)].into_iter().chain(sink) {
+            lds.protect(start..start + len, MprotectFlags::READ | MprotectFlags::WRITE)?;
+        }
         let group = Group {
             segments: [0; 4],
             id: [0; 3],
@@ -113,15 +122,15 @@ impl Workspace {
             wave_size: 0,
             window_start: arena.window().start as u64,
             window_len: arena.window().len() as u64,
-            lds: memory.as_ptr(),
+            lds: lds.as_ptr().wrapping_add(zone),
             private: ptr::null_mut(),
             private_stride: 0,
             private_bytes: 0,
-            frames: ptr::null_mut(),
+            frames: memory.as_ptr(),
             arena,
             states: [AT_START; MAX_WAVES],
         };
-        Box::new(Workspace { group, memory })
+        Ok(Box::new(Workspace { group, memory, _lds: lds }))
     }
 
     pub(crate) fn is_worth_keeping(&self) -> bool {

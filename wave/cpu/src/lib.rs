@@ -29,7 +29,7 @@ pub use arena::{Arena, ArenaError};
 pub use dispatch::Dispatch;
 pub use engine::{Config, Engine};
 pub use fault::{Fault, FaultKind};
-pub use jit::jit_status;
+pub use jit::{VectorIsa, jit_status};
 pub use kernel::Kernel;
 pub use tiering::Tier;
 pub use wave_lift::{LiftError as TranslateError, Source, supports};

@@ -146,11 +146,11 @@ impl<'g> Memory<'g> {
 
     #[cold]
     fn find_range(&mut self, address: u64) {
-        let (arena, spare) = (self.group.arena, self.access.width.bytes() as usize - 1);
-        let host = arena
-            .host_range(address as usize)
-            .map(|range| range.start..range.end.saturating_sub(spare));
-        self.reachable = host.unwrap_or(arena.reservation());
+        let (range, spare) = (
+            self.group.arena.range_around(address as usize),
+            self.access.width.bytes() as usize - 1,
+        );
+        self.reachable = range.map_or(0..0, |range| range.start..range.end.saturating_sub(spare));
         if !self.reachable.contains(&(address as usize)) {
             self.refuse(address);
         }

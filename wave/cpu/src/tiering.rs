@@ -139,7 +139,7 @@ impl Variant {
             };
         }
         if let Progress::Written(module) = progress
-            && at_stake > module.expected_cost()
+            && at_stake > compiler.expected_cost(module)
         {
             *progress = settle(compiler.compile(module));
         }

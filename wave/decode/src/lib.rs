@@ -59,7 +59,11 @@ pub fn decode(isa: Isa, wave_size: WaveSize, bytes: &[u8]) -> Result<Inst, Decod
     let (opcode, shape_index) = tables::find(isa, encoding, number).ok_or(unknown)?;
     let mut form = Form { isa, encoding, shape_index, bits };
     let shape = form.shape();
-    let stray = (bits ^ shape.fixed_bits) & shape.fixed_mask;
+    if shape.style == Style::Permlane {
+        // LLVM 15 and older set `abs` and `neg` bits here, which the hardware ignores.
+        form.bits &= !(0b111 << 8 | 0b111 << 61);
+    }
+    let stray = (form.bits ^ shape.fixed_bits) & shape.fixed_mask;
     if stray != 0 {
         return Err(DecodeError::BadField { opcode, field: "modifier bits", value: stray, word });
     }

@@ -1,6 +1,7 @@
 //! What compiled code can count on: the processor's vector instructions, and the engine's services.
 
 use std::fmt;
+use std::str::FromStr;
 use std::sync::LazyLock;
 
 use wave_ir::{Access, AtomicOp, Op, Space, Trap, Width};
@@ -10,7 +11,7 @@ use crate::guard::{self, Stop};
 use crate::memory::{self, Memory, lanes_of};
 
 /// The vector instructions to compile for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum VectorIsa {
     /// AVX2 with FMA and F16C: x86-64-v3.
     Avx2,
@@ -36,6 +37,18 @@ impl VectorIsa {
 impl fmt::Display for VectorIsa {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(if *self == VectorIsa::Avx512 { "AVX-512" } else { "AVX2" })
+    }
+}
+
+impl FromStr for VectorIsa {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<VectorIsa, &'static str> {
+        match text {
+            "avx2" => Ok(VectorIsa::Avx2),
+            "avx512" => Ok(VectorIsa::Avx512),
+            _ => Err("it is avx2 or avx512"),
+        }
     }
 }
 

@@ -1,15 +1,18 @@
 //! The system's LLVM, opened on first use and driven through its C API.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::mem::ManuallyDrop;
+use std::path::Path;
 use std::ptr::null_mut;
-use std::sync::OnceLock;
 
 use libloading::os::unix::{Library, RTLD_LAZY, RTLD_LOCAL};
+use parking_lot::Mutex;
 
 /// The major versions to look for. The module's text is written for the oldest, which all later ones read.
 const VERSIONS: std::ops::RangeInclusive<u32> = 15..=30;
 
-/// Few and cheap: the module is already vectorised, and the GPU compiler has done the rest.
+/// Few and cheap: the module is already vectorised, and the GPU compiler has done the rest. `instcombine` would do harm,
+/// by narrowing the masks that AVX2 wants wide.
 pub(super) const PASSES: &CStr = c"function(sroa,early-cse,loop-mssa(licm),adce)";
 
 type Ref = *mut c_void;
@@ -81,53 +84,45 @@ pub(super) enum Effort {
     Usual = 1,
 }
 
-static LLVM: OnceLock<Result<Llvm, String>> = OnceLock::new();
-
 pub(super) struct Llvm {
     name: String,
     api: Api,
-    _library: Library,
 }
 
 impl Llvm {
-    pub(super) fn get() -> Result<&'static Llvm, String> {
-        LLVM.get_or_init(Llvm::find).as_ref().map_err(Clone::clone)
-    }
-
-    pub(super) fn was_sought() -> bool {
-        LLVM.get().is_some()
+    /// Opens `library`, or else the newest libLLVM that the system has.
+    pub(super) fn find(library: Option<&Path>) -> Result<Llvm, String> {
+        let advice = || {
+            format!("install libLLVM {} or later, such as the package libllvm19", VERSIONS.start())
+        };
+        if let Some(library) = library {
+            return Llvm::open(library).map_err(|error| format!("{error}; {}", advice()));
+        }
+        let names = |v| {
+            [format!("libLLVM.so.{v}.1"), format!("libLLVM-{v}.so.1"), format!("libLLVM-{v}.so")]
+        };
+        let found = VERSIONS.rev().flat_map(names).find_map(|name| Llvm::open(name.as_ref()).ok());
+        found.ok_or_else(|| format!("LLVM was not found; {}", advice()))
     }
 
     pub(super) fn name(&self) -> &str {
         &self.name
     }
 
-    fn find() -> Result<Llvm, String> {
-        if let Some(name) = std::env::var_os("ANYHIP_LLVM") {
-            let name = name.to_string_lossy();
-            return Llvm::open(&name)
-                .map_err(|error| format!("ANYHIP_LLVM names no usable libLLVM ({error})"));
-        }
-        let names = |v| {
-            [format!("libLLVM.so.{v}.1"), format!("libLLVM-{v}.so.1"), format!("libLLVM-{v}.so")]
-        };
-        VERSIONS.rev().flat_map(names).find_map(|name| Llvm::open(&name).ok()).ok_or_else(|| {
-            let oldest = VERSIONS.start();
-            format!("no libLLVM of version {oldest} or later was found; install one, such as the package libllvm19")
-        })
-    }
-
-    fn open(name: &str) -> Result<Llvm, libloading::Error> {
+    fn open(name: &Path) -> Result<Llvm, libloading::Error> {
+        // LLVM's registry of targets has no lock of its own.
+        static REGISTRY: Mutex<()> = Mutex::new(());
+        let _alone = REGISTRY.lock();
         // SAFETY: LLVM's initialisers only set up its own state. Its symbols are versioned and stay local, so another
-        // LLVM in the process is not disturbed.
+        // LLVM in the process is not disturbed. It is never closed, so the functions stay valid.
         unsafe {
-            let library = Library::open(Some(name), RTLD_LAZY | RTLD_LOCAL)?;
+            let library = ManuallyDrop::new(Library::open(Some(name), RTLD_LAZY | RTLD_LOCAL)?);
             let api = Api::find_in(&library)?;
             (api.LLVMInitializeX86TargetInfo)();
             (api.LLVMInitializeX86Target)();
             (api.LLVMInitializeX86TargetMC)();
             (api.LLVMInitializeX86AsmPrinter)();
-            Ok(Llvm { name: name.to_owned(), api, _library: library })
+            Ok(Llvm { name: name.display().to_string(), api })
         }
     }
 
@@ -189,9 +184,8 @@ impl Llvm {
 
             let options =
                 Owned((api.LLVMCreatePassBuilderOptions)(), api.LLVMDisposePassBuilderOptions);
-            let passes = std::env::var("PASSES")
-                .map_or(PASSES.to_owned(), |p| std::ffi::CString::new(p).unwrap());
-            let error = (api.LLVMRunPasses)(module, passes.as_ptr(), machine.0, options.0);
+
+            let error = (api.LLVMRunPasses)(module, PASSES.as_ptr(), machine.0, options.0);
             if !error.is_null() {
                 return Err(
                     Owned((api.LLVMGetErrorMessage)(error), api.LLVMDisposeErrorMessage).text()

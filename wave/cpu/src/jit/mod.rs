@@ -7,41 +7,36 @@ mod llvm;
 mod loader;
 mod plan;
 mod prefetch;
+mod width;
 
 use std::path::PathBuf;
-use std::sync::Once;
+use std::sync::{Once, OnceLock};
 use std::time::Duration;
 
-pub(crate) use host::VectorIsa;
-
-use wave_ir::{Function, passes};
+use wave_ir::passes;
 
 use self::cache::Cache;
+pub use self::host::VectorIsa;
 use self::llvm::{Effort, Llvm};
 use self::loader::Executable;
 use self::plan::Plan;
-use crate::Kernel;
 use crate::group::Group;
+use crate::{Arena, Config, Kernel};
 
-/// The LLVM and the vector instructions that the JIT uses, or why kernels can only be interpreted.
-pub fn jit_status() -> Result<String, String> {
-    let isa = vector_isa()?;
-    Ok(format!("{}, {isa}", Llvm::get()?.name()))
+/// The LLVM and the vector instructions that the JIT would use, or why kernels could only be interpreted.
+pub fn jit_status(config: &Config) -> Result<String, String> {
+    let compiler = Compiler::new(config);
+    let isa = compiler.vectors.unwrap_or(host_isa()?);
+    Ok(format!("{}, {isa}", compiler.llvm()?.name()))
 }
 
-fn vector_isa() -> Result<VectorIsa, String> {
-    VectorIsa::of_host().ok_or_else(|| "the JIT needs a processor with AVX2, FMA and F16C".into())
-}
-
-/// How many lanes a slice has.
-fn slice_lanes(function: &Function, size: [u32; 3], isa: VectorIsa) -> u32 {
-    let mut widest = if isa == VectorIsa::Avx512 { 32 } else { 16 };
-    if let Some(w) = std::env::var("W").ok().and_then(|w| w.parse().ok()) {
-        widest = w;
+fn host_isa() -> Result<VectorIsa, String> {
+    if !Arena::global().is_ok_and(Arena::has_guards) {
+        return Err(
+            "the JIT needs 3 TiB of address space; lift the limit that `ulimit -v` shows".into()
+        );
     }
-    // A slice that stays in one row of the workgroup has addresses that are evenly spaced.
-    let row = if size[1] * size[2] == 1 { widest } else { 1 << size[0].trailing_zeros() };
-    if row < 8 { widest } else { row.min(widest) }.min(function.wave_size())
+    VectorIsa::of_host().ok_or_else(|| "the JIT needs a processor with AVX2, FMA and F16C".into())
 }
 
 /// A kernel as LLVM's text.
@@ -59,13 +54,11 @@ impl Module {
         if self.lines <= MOST_LINES_TO_OPTIMISE { Effort::Usual } else { Effort::Least }
     }
 
-    /// How long LLVM is likely to take over it.
-    pub(crate) fn expected_cost(&self) -> Duration {
-        const PER_LINE: Duration = Duration::from_micros(60);
-        const PER_MODULE: Duration = Duration::from_millis(4);
-        const LOADING_LLVM: Duration = Duration::from_millis(30);
-        let loading = if Llvm::was_sought() { Duration::ZERO } else { LOADING_LLVM };
-        loading + PER_MODULE + PER_LINE * self.lines
+    /// The text names the instructions that may be used, and all that the code assumes of the engine.
+    fn cache_key(&self) -> blake3::Hash {
+        let parts =
+            [env!("CARGO_PKG_VERSION").as_bytes(), llvm::PASSES.to_bytes(), self.text.as_bytes()];
+        parts.into_iter().fold(&mut blake3::Hasher::new(), blake3::Hasher::update).finalize()
     }
 }
 
@@ -80,7 +73,7 @@ impl Code {
         self.frame_bytes
     }
 
-    /// Runs one round of `group`, and says whether a wave yielded.
+    /// Runs one round of `group` or more, and says whether a wave yielded.
     ///
     /// # Safety
     ///
@@ -113,13 +106,27 @@ impl Code {
 
 pub(crate) struct Compiler {
     cache: Option<Cache>,
+    vectors: Option<VectorIsa>,
+    library: Option<PathBuf>,
+    llvm: OnceLock<Result<Llvm, String>>,
     notify: fn(&str),
     notified: Once,
 }
 
 impl Compiler {
-    pub(crate) fn new(cache_dir: Option<PathBuf>, notify: fn(&str)) -> Compiler {
-        Compiler { cache: cache_dir.map(Cache::new), notify, notified: Once::new() }
+    pub(crate) fn new(config: &Config) -> Compiler {
+        Compiler {
+            cache: config.cache_dir.clone().map(Cache::new),
+            vectors: config.vectors,
+            library: config.llvm.clone(),
+            llvm: OnceLock::new(),
+            notify: config.notify,
+            notified: Once::new(),
+        }
+    }
+
+    fn llvm(&self) -> Result<&Llvm, String> {
+        self.llvm.get_or_init(|| Llvm::find(self.library.as_deref())).as_ref().map_err(Clone::clone)
     }
 
     pub(crate) fn report_once(&self, why: &str) {
@@ -130,23 +137,25 @@ impl Compiler {
 
     /// The module of `kernel` for workgroups of `size`.
     pub(crate) fn write(&self, kernel: &Kernel, size: [u32; 3]) -> Result<Module, String> {
-        let isa = vector_isa()?;
-        let items = size.iter().product();
-let mut function = passes::expand(passes::specialise(&kernel.function, size));
-if std::env::var_os("NOPF").is_none() { function = prefetch::insert_prefetches(function, items); }
-        let plan = Plan::new(&function, slice_lanes(&function, size, isa));
-        let waves = u32::div_ceil(items, function.wave_size());
-        let (text, lines) = emit::emit(&plan, waves, isa);
+        let (host, items) = (host_isa()?, size.iter().product());
+        let isa = self.vectors.unwrap_or(host);
+        let function = prefetch::insert_prefetches(
+            passes::expand(passes::specialise(&kernel.function, size)),
+            items,
+        );
+        let plan = Plan::new(&function, width::slice_lanes(&function, size, isa));
+        let (text, lines) = emit::emit(&plan, items.div_ceil(function.wave_size()), isa, host);
         if let Some(dir) = std::env::var_os("ANYHIP_DUMP") {
+            //DUMP
             let name = format!(
                 "{}/{:.100}.w{}",
                 dir.to_string_lossy(),
                 kernel.name(),
                 function.wave_size()
-            );
-            let _ = std::fs::write(format!("{name}.ir"), function.to_string());
-            let _ = std::fs::write(format!("{name}.ll"), &text);
-        }
+            ); //DUMP
+            let _ = std::fs::write(format!("{name}.ir"), function.to_string()); //DUMP
+            let _ = std::fs::write(format!("{name}.ll"), &text); //DUMP
+        } //DUMP
         Ok(Module {
             kernel: kernel.name().to_owned(),
             text,
@@ -157,32 +166,38 @@ if std::env::var_os("NOPF").is_none() { function = prefetch::insert_prefetches(f
 
     /// The code for `module`, if it is in the cache.
     pub(crate) fn find(&self, module: &Module) -> Option<Code> {
-        let object = self.cache.as_ref()?.read(&cache_key(module))?;
+        let object = self.cache.as_ref()?.read(&module.cache_key())?;
         Some(Code { executable: Executable::load(&object).ok()?, frame_bytes: module.frame_bytes })
+    }
+
+    /// How long [`Compiler::compile`] is likely to take.
+    pub(crate) fn expected_cost(&self, module: &Module) -> Duration {
+        const PER_LINE: Duration = Duration::from_micros(60);
+        const PER_MODULE: Duration = Duration::from_millis(4);
+        const LOADING_LLVM: Duration = Duration::from_millis(30);
+        let loading = if self.llvm.get().is_some() { Duration::ZERO } else { LOADING_LLVM };
+        loading + PER_MODULE + PER_LINE * module.lines
     }
 
     pub(crate) fn compile(&self, module: &Module) -> Result<Code, String> {
         let failed = |why| format!("compiling kernel {} failed: {why}", module.kernel);
-        let object = Llvm::get()?.compile(&module.text, module.effort()).map_err(failed)?;
+        let t0 = std::time::Instant::now(); //DUMP
+        let object = self.llvm()?.compile(&module.text, module.effort()).map_err(failed)?;
         if let Some(dir) = std::env::var_os("ANYHIP_DUMP") {
+            //DUMP
             let _ = std::fs::write(
                 format!("{}/{:.100}.o", dir.to_string_lossy(), module.kernel),
                 &object,
-            );
-        }
+            ); //DUMP
+            let _ = std::fs::write(
+                format!("{}/{:.100}.t", dir.to_string_lossy(), module.kernel),
+                format!("{} {}\n", module.lines, t0.elapsed().as_millis()),
+            ); //DUMP
+        } //DUMP
         let executable = Executable::load(&object).map_err(failed)?;
         if let Some(cache) = &self.cache {
-            cache.write(&cache_key(module), &object);
+            cache.write(&module.cache_key(), &object);
         }
         Ok(Code { executable, frame_bytes: module.frame_bytes })
     }
-}
-
-/// The text names the instructions that may be used, and all that the code assumes of the engine.
-fn cache_key(module: &Module) -> blake3::Hash {
-    blake3::Hasher::new()
-        .update(env!("CARGO_PKG_VERSION").as_bytes())
-        .update(llvm::PASSES.to_bytes())
-        .update(module.text.as_bytes())
-        .finalize()
 }

@@ -15,8 +15,11 @@ const LEAD: u32 = 512;
 const MAX_ACCESSES: usize = 48;
 
 pub(super) fn insert_prefetches(function: Function, workgroup_items: u32) -> Function {
-    let is_global = |value: &Value| function[*value].op.access().is_some_and(|access| access.space == Space::Global);
-    let accesses: Vec<_> = function.values().filter(|value| is_global(value) && function[*value].varying).collect();
+    let is_global = |value: &Value| {
+        function[*value].op.access().is_some_and(|access| access.space == Space::Global)
+    };
+    let accesses: Vec<_> =
+        function.values().filter(|value| is_global(value) && function[*value].varying).collect();
     if accesses.is_empty() || accesses.len() > MAX_ACCESSES {
         return function;
     }
@@ -24,20 +27,30 @@ pub(super) fn insert_prefetches(function: Function, workgroup_items: u32) -> Fun
     let mut in_reading_loop = vec![false; function.blocks().len()];
     for header in function.blocks().filter(|&block| function.is_loop_header(block)) {
         let body = loop_body(&function, header);
-        let only_reads = body.iter().flat_map(|&block| function.values_in(block)).all(|value| !function[value].op.has_effect());
+        let only_reads = body
+            .iter()
+            .flat_map(|&block| function.values_in(block))
+            .all(|value| !function[value].op.has_effect());
         body.iter().for_each(|block| in_reading_loop[block.index()] |= only_reads);
     }
 
     let b = Builder::edit(&function);
     let mut slopes = Slopes { function: &function, b: &b, known: FxHashMap::default() };
     let mut asked: Vec<Address> = Vec::new();
-    for access in accesses.into_iter().filter(|&access| !in_reading_loop[function[access].block.index()]) {
+    for access in
+        accesses.into_iter().filter(|&access| !in_reading_loop[function[access].block.index()])
+    {
         let (mask, address) = (function[access].args[0], function[access].args[1]);
         let parts = Address::of(&function, address);
-        let is_new = asked.iter().all(|other| other.terms != parts.terms || other.offset.abs_diff(parts.offset) >= 64);
+        let is_new = asked
+            .iter()
+            .all(|other| other.terms != parts.terms || other.offset.abs_diff(parts.offset) >= 64);
         if is_new && let Some(slope) = slopes.of(address, 0) {
             b.place_at(access);
-            b.effect(Op::Prefetch, &[b.get(mask), b.get(address) + slope * LEAD.div_ceil(workgroup_items)]);
+            b.effect(
+                Op::Prefetch,
+                &[b.get(mask), b.get(address) + slope * LEAD.div_ceil(workgroup_items)],
+            );
             asked.push(parts);
         }
     }
@@ -73,7 +86,9 @@ impl<'a> Slopes<'a> {
         let uniform = |i: usize| Some(b.get(inst.args[i])).filter(|operand| operand.is_uniform());
         b.place_at(value);
         match (op, x, y) {
-            (Alu::Add | Alu::Or | Alu::Sub, Some(x), Some(y)) => Some(if op == Alu::Sub { x - y } else { x + y }),
+            (Alu::Add | Alu::Or | Alu::Sub, Some(x), Some(y)) => {
+                Some(if op == Alu::Sub { x - y } else { x + y })
+            }
             (Alu::Add | Alu::Or, ..) => x.or(y),
             (Alu::Sub, ..) => x.or(y.map(|y| y.like(0) - y)),
             (Alu::Mul, Some(x), None) => Some(x * uniform(1)?),

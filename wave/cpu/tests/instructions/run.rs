@@ -122,9 +122,8 @@ fn failures(target: Target, family: fn(&mut Suite)) -> Vec<String> {
     let image = allocate::<u8>(object.image_size());
     let base = image.as_ptr().addr() as u64;
     let function_pointers = object.load_into(image, base).unwrap();
-    let engines = TIERS.map(|tier| {
-        Engine::new(Config { threads: 1, tier, cache_dir: None, notify: |_| {} }).unwrap()
-    });
+    let engines =
+        TIERS.map(|tier| Engine::new(Config { threads: 1, tier, ..Config::default() }).unwrap());
 
     let (mut grids, mut failures) = (std::collections::BTreeMap::new(), Vec::new());
     for (i, batch) in batches.iter().enumerate() {

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
-use wave_cpu::{Arena, Config, Dispatch, Engine, Kernel, Tier};
+use wave_cpu::{Arena, Config, Dispatch, Engine, Kernel, Tier, VectorIsa};
 use wave_ir::{Function, passes, verify};
 
 use crate::program::{Shape, WAVE_BYTES};
@@ -36,8 +36,8 @@ fn device_memory(part: usize) -> &'static mut [u32] {
     }
 }
 
-fn engine(tier: Tier) -> Engine {
-    Engine::new(Config { threads: 2, tier, ..Config::default() }).unwrap()
+fn engine(tier: Tier, vectors: Option<VectorIsa>) -> Engine {
+    Engine::new(Config { threads: 2, tier, vectors, ..Config::default() }).unwrap()
 }
 
 fn run(
@@ -66,14 +66,14 @@ fn run(
     memory.to_vec()
 }
 
-fn compare_with_plain_interpretation(tier: Tier, seeds: Range<u64>, memory: &mut [u32]) {
-    let (judge, subject) = (engine(Tier::Interpreter), engine(tier));
+fn compare_with_plain_interpretation(subject: &Engine, seeds: Range<u64>, memory: &mut [u32]) {
+    let judge = engine(Tier::Interpreter, None);
     for seed in seeds {
         let (plain, shape) = program::generate(seed);
         assert_eq!(verify(&plain), Ok(()), "seed {seed}");
         let optimised = passes::optimise(plain.clone());
         let expected = run(&judge, &plain, shape, seed, memory);
-        let actual = run(&subject, &optimised, shape, seed, memory);
+        let actual = run(subject, &optimised, shape, seed, memory);
         if let Some(word) =
             expected.iter().zip(&actual).position(|(expected, actual)| expected != actual)
         {
@@ -88,12 +88,29 @@ fn compare_with_plain_interpretation(tier: Tier, seeds: Range<u64>, memory: &mut
 
 #[test]
 fn the_passes_keep_the_meaning() {
-    compare_with_plain_interpretation(Tier::Interpreter, seeds(0..1000), device_memory(0));
+    compare_with_plain_interpretation(
+        &engine(Tier::Interpreter, None),
+        seeds(0..1000),
+        device_memory(0),
+    );
 }
 
 #[test]
-fn the_jit_agrees_with_the_interpreter() {
-    compare_with_plain_interpretation(Tier::Jit, seeds(0..120), device_memory(1));
+fn the_jit_for_avx2_agrees_with_the_interpreter() {
+    compare_with_plain_interpretation(
+        &engine(Tier::Jit, Some(VectorIsa::Avx2)),
+        seeds(0..100),
+        device_memory(1),
+    );
+}
+
+#[test]
+fn the_jit_for_avx512_agrees_with_the_interpreter() {
+    compare_with_plain_interpretation(
+        &engine(Tier::Jit, Some(VectorIsa::Avx512)),
+        seeds(100..125),
+        device_memory(2),
+    );
 }
 
 #[test]

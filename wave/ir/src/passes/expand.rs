@@ -83,11 +83,12 @@ fn half_fma([x, y, addend]: [Expr<'_>; 3]) -> Expr<'_> {
 
 /// Taking the root last halves the first rounding error.
 fn rsq(x: Expr<'_>) -> Expr<'_> {
-    // The reciprocal of a huge number would be a denormal, and short of digits.
-    let is_large = x.like(1.0).flt(x);
-    let [numerator, scale] = [4.0, 0.5].map(|factor| is_large.select(x.like(factor), 1.0));
-    let root = numerator.fdiv(x).unless(x.flt(0.0), x).unary(Alu::Sqrt).fmul(scale);
-    root.unless(x.fabs().flt(f64::from(f32::MIN_POSITIVE)), x.sign() | f64::INFINITY)
+    let least = x.like(f64::from(f32::MIN_POSITIVE));
+    // A reciprocal could be a denormal, and short of digits. Four times it overflows only for the least normal number.
+    let (quotient, most) = (x.like(4.0).fdiv(x), x.like(f64::from(f32::MAX)));
+    let root = quotient.unless(most.flt(quotient), most).unary(Alu::Sqrt).fmul(0.5);
+    let nan_if_negative = x.fle(least.fneg()).select(x.like(-1), 0);
+    root.unless(x.flt(least), x.sign() | f64::INFINITY | nan_if_negative)
 }
 
 /// Horner's rule, from the highest coefficient.

@@ -2,7 +2,6 @@
 //!
 //! A pointer that walks through an array then shows the same pattern across lanes in every iteration.
 
-use super::simplify::conclude;
 use crate::{Alu, Builder, Function, Value};
 
 /// How many additions one iteration may make.
@@ -33,7 +32,7 @@ pub(super) fn split_inductions(function: Function) -> Function {
             b.replace(phi, b.get(starts[0]) + count);
         }
     }
-    edits.map_or(function, conclude)
+    edits.map_or(function, Builder::finish)
 }
 
 /// The uniform values whose sum is `next - phi`.

@@ -4,7 +4,6 @@
 
 use cranelift_entity::EntityRef;
 
-use super::simplify::conclude;
 use crate::{Access, Alu, Builder, Expr, Function, Op, Type, Width};
 
 const MAX_DEPTH: u32 = 4;
@@ -39,7 +38,7 @@ pub(super) fn narrow(function: Function) -> Function {
             changed = true;
         }
     }
-    if changed { conclude(b) } else { function }
+    if changed { b.finish() } else { function }
 }
 
 /// The lower half of `whole`, if it can be computed from values that are already narrow.

@@ -3,7 +3,6 @@
 use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 
-use super::simplify::conclude;
 use crate::{Alu, Builder, Expr, Function, Input, Inst, Op, Type, Value};
 
 pub(super) fn forward_spills(function: Function) -> Function {
@@ -33,7 +32,7 @@ pub(super) fn forward_spills(function: Function) -> Function {
             function[original].args.iter().map(|&arg| reader.read(arg, lane)).collect();
         b.set_phi(phi, args);
     }
-    conclude(b)
+    b.finish()
 }
 
 /// The lane that `inst` writes, if it puts a uniform value in one fixed lane.

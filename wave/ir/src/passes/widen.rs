@@ -5,7 +5,6 @@
 use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 
-use super::simplify::conclude;
 use crate::{Alu, Builder, Expr, Function, Op, Type, Value};
 
 /// How far up a chain of halves to look. Further up they stay halves.
@@ -40,7 +39,7 @@ pub(super) fn widen(function: Function) -> Function {
             .collect();
         b.set_phi(phi, args);
     }
-    if changed { conclude(b) } else { function }
+    if changed { b.finish() } else { function }
 }
 
 struct Widener<'b> {

@@ -48,7 +48,8 @@ impl Emitter<'_> {
 
     /// A shuffle of the whole wave by a fixed pattern.
     pub(super) fn permute(&mut self, value: Value, pattern: &[u32]) {
-        let [source, result] = [self.function[value].args[0], value].map(|array| self.lane_pointer(array, I32.constant(0)));
+        let [source, result] = [self.function[value].args[0], value]
+            .map(|array| self.lane_pointer(array, I32.constant(0)));
         let ty = I32.times(self.function.wave_size());
         let all = self.text.load(ty, source);
         let permuted = self.text.shuffle(all, all, pattern.iter().copied());

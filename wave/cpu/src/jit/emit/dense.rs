@@ -63,8 +63,9 @@ impl<'p> Emitter<'p> {
         } else {
             let is_safe = if site.is_global() {
                 self.is_in_window(site, &self.base_terms(site), 1)
-            } else if self.stays_in_lds(site)
-                && site.terms.iter().all(|term| self.is_scalar(term.value))
+            } else if site.is_load()
+                || (self.stays_in_lds(site)
+                    && site.terms.iter().all(|term| self.is_scalar(term.value)))
             {
                 I1.constant(1)
             } else {
@@ -77,7 +78,11 @@ impl<'p> Emitter<'p> {
                 )
             };
             self.guard(is_safe, Failure::Rarely, fallback);
-            let start = self.pointer(site, address);
+            let start = if site.is_global() {
+                self.text.cast("inttoptr", address, PTR)
+            } else {
+                self.lds_pointer(site)
+            };
             distances.map(|distance| self.text.offset(start, distance)).collect()
         };
 
@@ -159,21 +164,29 @@ impl<'p> Emitter<'p> {
         let holds = match inst.op {
             Op::Alu(Alu::Select) => {
                 let bits = self.slice_bits(inst.args[0]);
-                let [all, none] = [(1, -1), (2, 0)].map(|(arm, wanted)| match facts.likely_stride(inst.args[arm]) == Some(stride) {
-                    true => self.text.compare("icmp eq", bits, bits.ty.constant(wanted)),
-                    false => I1.constant(0),
+                let [all, none] = [(1, -1), (2, 0)].map(|(arm, wanted)| {
+                    match facts.likely_stride(inst.args[arm]) == Some(stride) {
+                        true => self.text.compare("icmp eq", bits, bits.ty.constant(wanted)),
+                        false => I1.constant(0),
+                    }
                 });
                 self.text.binary("or", all, none)
             }
             // Between two lanes that are both unclamped, with no wrap, so are the others.
             Op::Alu(op @ (Alu::UMin | Alu::UMax | Alu::SMin | Alu::SMax)) => {
-                let (moving, limit) = if facts.likely_stride(inst.args[0]) == Some(stride) { (0, 1) } else { (1, 0) };
+                let (moving, limit) =
+                    if facts.likely_stride(inst.args[0]) == Some(stride) { (0, 1) } else { (1, 0) };
                 let [first, limit] = [moving, limit].map(|i| {
                     let first = self.first(inst.args[i]);
                     let first = self.text.int(first);
-                    if matches!(op, Alu::SMin | Alu::SMax) { self.text.sign_extend(first, 64) } else { self.text.resize(first, 64) }
+                    if matches!(op, Alu::SMin | Alu::SMax) {
+                        self.text.sign_extend(first, 64)
+                    } else {
+                        self.text.resize(first, 64)
+                    }
                 });
-                let last = self.text.with_constant("add", first, stride * i64::from(self.lanes - 1));
+                let last =
+                    self.text.with_constant("add", first, stride * i64::from(self.lanes - 1));
                 let (low, high) = if stride > 0 { (first, last) } else { (last, first) };
                 let (least, most) = match op {
                     Alu::UMin => (I64.constant(0), limit),
@@ -181,7 +194,10 @@ impl<'p> Emitter<'p> {
                     Alu::UMax => (limit, I64.constant(u32::MAX)),
                     _ => (limit, I64.constant(i32::MAX)),
                 };
-                let (above, below) = (self.text.compare("icmp sge", low, least), self.text.compare("icmp sle", high, most));
+                let (above, below) = (
+                    self.text.compare("icmp sge", low, least),
+                    self.text.compare("icmp sle", high, most),
+                );
                 self.text.binary("and", above, below)
             }
             _ => return,

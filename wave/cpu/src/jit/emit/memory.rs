@@ -9,7 +9,7 @@ use wave_ir::{Access, Op, Space, Value};
 use super::text::{I8, I32, I64, Label, Operand, PTR, Ty};
 use super::{Emitter, LDS, PRIVATE_BYTES, STACK, WINDOW_LEN, WINDOW_START};
 use crate::arena::REACH;
-use crate::group::LDS_BYTES;
+use crate::group::{LDS_BYTES, MAX_LDS_OFFSET};
 
 /// One machine instruction's accesses, which differ only in their offsets and data.
 pub(super) struct Site<'p> {
@@ -195,7 +195,10 @@ impl<'p> Emitter<'p> {
     pub(super) fn is_private_word(&mut self, site: &Site<'_>, address: Operand) -> Operand {
         let size = self.text.splat(PRIVATE_BYTES, address.ty.lanes);
         let inside = self.text.compare("icmp ult", address, size);
-        if site.members.iter().all(|&member| self.function[self.function[member].args[1]].ones as i64 % site.bytes() == 0) && site.bytes() <= 4 {
+        if site.members.iter().all(|&member| {
+            self.function[self.function[member].args[1]].ones as i64 % site.bytes() == 0
+        }) && site.bytes() <= 4
+        {
             return inside;
         }
         let byte = self.text.with_constant("and", address, 3);
@@ -212,29 +215,37 @@ impl<'p> Emitter<'p> {
     pub(super) fn prefetch(&mut self, value: Value) {
         const LINE: i64 = 64;
         let address = &self.facts.addresses[&value];
-        let span = self.likely_stride(&address.terms).and_then(|stride| stride.checked_mul(self.lanes.into()));
+        let span = self
+            .likely_stride(&address.terms)
+            .and_then(|stride| stride.checked_mul(self.lanes.into()));
         let Some(span @ 1..=512) = span else { return };
         let first = self.sum(I64, &address.terms, address.offset);
         let first = self.text.cast("inttoptr", first, PTR);
         for offset in (0..span).step_by(LINE as usize) {
-            let (pointer, [read, keep, data]) = (self.text.offset(first, offset), [0, 3, 1].map(|flag| I32.constant(flag)));
+            let (pointer, [read, keep, data]) =
+                (self.text.offset(first, offset), [0, 3, 1].map(|flag| I32.constant(flag)));
             self.text.intrinsic("prefetch.p0", None, &[pointer, read, keep, data]);
         }
     }
 
     /// The distance between the lanes' addresses that a sum of `terms` has, or probably has.
     pub(super) fn likely_stride(&self, terms: &[Term]) -> Option<i64> {
-        let mut strides = terms.iter().map(|term| self.facts.likely_stride(term.value)?.checked_mul(term.scale));
+        let mut strides =
+            terms.iter().map(|term| self.facts.likely_stride(term.value)?.checked_mul(term.scale));
         strides.try_fold(0i64, |sum, stride| sum.checked_add(stride?))
     }
 
-    /// A pointer from an address in the site's space, which is not private.
-    pub(super) fn pointer(&mut self, site: &Site<'_>, address: Operand) -> Operand {
-        if site.is_global() {
-            return self.text.cast("inttoptr", address, PTR);
-        }
-        let offset = self.text.resize(address, 64);
-        self.text.element(I8, LDS, offset)
+    /// The first lane's first address in LDS. It is signed, so that lanes after one below 0 still reach LDS.
+    pub(super) fn lds_pointer(&mut self, site: &Site<'_>) -> Operand {
+        // Added after the extension, the offset becomes part of the instruction.
+        let late = if site.offsets[0].unsigned_abs() < MAX_LDS_OFFSET.into() {
+            site.offsets[0]
+        } else {
+            0
+        };
+        let address = self.sum(I32, site.terms, site.offsets[0] - late);
+        let start = self.text.element(I8, LDS, address);
+        self.text.offset(start, late)
     }
 
     /// Operand `position` of a store or atomic in each lane, as the element type.

@@ -42,8 +42,8 @@ const STACK: Operand = PTR.named("%stack");
 /// A slice loop is written out in full if all its copies together have no more instructions than this.
 const UNROLL_LIMIT: usize = 48;
 
-/// The module for workgroups of `waves` waves, and how many lines it has.
-pub(super) fn emit(plan: &Plan<'_>, waves: u32, isa: VectorIsa) -> (String, u32) {
+/// The module for workgroups of `waves` waves, and how many lines it has. What `isa` has and `host` lacks, LLVM emulates.
+pub(super) fn emit(plan: &Plan<'_>, waves: u32, isa: VectorIsa, host: VectorIsa) -> (String, u32) {
     let mut text = Text::default();
     let function = plan.facts.function;
     let mut emitter = Emitter {
@@ -67,7 +67,7 @@ pub(super) fn emit(plan: &Plan<'_>, waves: u32, isa: VectorIsa) -> (String, u32)
         resumptions: Vec::new(),
         variables: FxHashMap::default(),
         buffers: FxHashMap::default(),
-handovers: Vec::new(),
+        handovers: Vec::new(),
         first_lane: I32.constant(0),
         in_slice: FxHashMap::default(),
         known: FxHashMap::default(),
@@ -81,14 +81,19 @@ handovers: Vec::new(),
         "define zeroext i1 @{ENTRY}({group}, ptr align 64 {LDS:#}, ptr noalias align 64 {FRAMES:#}, {PRIVATE}, {kernarg}, {SERVICES})"
     );
     let (processor, width) =
-        if isa == VectorIsa::Avx512 { ("x86-64-v4", 512) } else { ("x86-64-v3", 256) };
+        if isa.min(host) == VectorIsa::Avx512 { ("x86-64-v4", 512) } else { ("x86-64-v3", 256) };
     // Without the tuning feature LLVM takes a gather apart into a branch for each lane.
     let attributes = format!(
-        r#"nounwind null_pointer_is_valid "no-builtins" "target-cpu"="{processor}" "target-features"="+fast-gather" "prefer-vector-width"="{width}" "min-legal-vector-width"="{width}""#
+        r#"nounwind alignstack=64 "stackrealign" null_pointer_is_valid "no-builtins" "target-cpu"="{processor}" "target-features"="+fast-gather" "prefer-vector-width"="{width}" "min-legal-vector-width"="{width}""#
     );
     let lines = emitter.text.lines;
-    let handovers: String = emitter.handovers.iter().enumerate().map(|(number, handover)| handover.define(number)).collect();
-(text::module(&(emitter.text.function(&signature) + &handovers), &attributes), lines)
+    let handovers: String = emitter
+        .handovers
+        .iter()
+        .enumerate()
+        .map(|(number, handover)| handover.define(number))
+        .collect();
+    (text::module(&(emitter.text.function(&signature) + &handovers), &attributes), lines)
 }
 
 struct Emitter<'p> {
@@ -224,7 +229,9 @@ impl Emitter<'_> {
                 vec![self.text.value(I64, format_args!("call i64 {clock:#}()"))]
             }
             Op::Ballot | Op::Any | Op::ReadLane | Op::ReadFirst => vec![self.across_wave(value)],
-            Op::Shuffle if inst.varying => return self.permute(value, &self.facts.permutations[&value]),
+            Op::Shuffle if inst.varying => {
+                return self.permute(value, &self.facts.permutations[&value]);
+            }
             Op::Shuffle => vec![self.first(inst.args[0])],
             Op::LaneBit => vec![self.first(inst.args[0])],
             _ if self.facts.is_lane_range(value) => vec![self.lane_range(value)],
@@ -420,7 +427,7 @@ impl Emitter<'_> {
         let results = match self.function[value].op {
             Op::Load(_) | Op::Store(_) | Op::Atomic(..) => self.access(value),
             Op::Shuffle => vec![self.shuffle(value)],
- Op::Prefetch => return self.prefetch(value),
+            Op::Prefetch => return self.prefetch(value),
             _ => vec![self.compute(value)],
         };
         self.in_slice.extend(self.facts.bundle(&value).iter().copied().zip(results));

@@ -6,7 +6,7 @@ use wave_ir::{AtomicOp, Op, Space, Value};
 use super::memory::{Failure, Fallback, Site};
 use super::text::{I1, I8, I32, I64, Operand, PTR, Ty};
 use super::{Emitter, LDS};
-use crate::group::{LDS_BYTES, LDS_SINK, LDS_ZEROES};
+use crate::group::{LDS_BYTES, LDS_SINK};
 use crate::jit::host::VectorIsa;
 
 /// Each lane's address is `base` plus its signed index times the size of `unit`.
@@ -100,17 +100,13 @@ impl<'p> Emitter<'p> {
 
     fn lds_spread(&mut self, site: &Site<'_>, offset: i64, fallback: &mut Fallback) -> Spread {
         let mut indices = self.sum(I32.times(self.lanes), site.terms, offset);
-        if !self.stays_in_lds(site) {
+        if !site.is_load() && !self.stays_in_lds(site) {
             let inside = self.text.compare("icmp ult", indices, indices.ty.constant(LDS_BYTES));
             if matches!(site.op, Op::Atomic(..)) {
                 let all_inside = self.holds_throughout(inside, site.mask);
                 self.guard(all_inside, Failure::Rarely, fallback);
             } else {
-                indices = self.text.select(
-                    inside,
-                    indices,
-                    indices.ty.constant(if site.is_load() { LDS_ZEROES } else { LDS_SINK }),
-                );
+                indices = self.text.select(inside, indices, indices.ty.constant(LDS_SINK));
             }
         }
         Spread { base: LDS, unit: I8, indices }

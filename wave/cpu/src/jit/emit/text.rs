@@ -164,7 +164,9 @@ pub(super) struct Text {
 /// A module of `functions`, which all have `attributes`, and those of group 1, which whoever compiles it adds.
 pub(super) fn module(functions: &str, attributes: &str) -> String {
     let metadata = "!0 = !{}\n!1 = !{!\"branch_weights\", i32 2000, i32 1}\n";
-    format!("target triple = \"x86_64-unknown-linux-gnu\"\n{functions}{metadata}attributes #0 = {{ {attributes} }}\n")
+    format!(
+        "target triple = \"x86_64-unknown-linux-gnu\"\n{functions}{metadata}attributes #0 = {{ {attributes} }}\n"
+    )
 }
 
 impl Text {

@@ -79,7 +79,10 @@ impl Emitter<'_> {
     pub(super) fn first(&mut self, value: Value) -> Operand {
         self.view(value, View::First, |this| {
             let inst = &this.function[value];
-            if !this.is_scalar(value) && inst.ty != Type::Bool && this.facts.home(value) != Home::Floating {
+            if !this.is_scalar(value)
+                && inst.ty != Type::Bool
+                && this.facts.home(value) != Home::Floating
+            {
                 let vector = this.vector(value);
                 return this.text.lane(vector, 0);
             }
@@ -117,8 +120,8 @@ impl Emitter<'_> {
                 };
             }
             if this.facts.home(value) == Home::Floating {
- return this.compute(value);
- }
+                return this.compute(value);
+            }
             this.in_slice.get(&value).copied().unwrap_or_else(|| {
                 let bits = this.slice_bits(value);
                 this.bits_to_mask(bits)

@@ -83,7 +83,9 @@ pub(super) struct Plan<'f> {
 
 impl<'f> Plan<'f> {
     pub(super) fn new(function: &'f Function, lanes: u32) -> Plan<'f> {
-        let accesses = function.values().filter(|&value| function[value].op.access().is_some() || function[value].op == Op::Prefetch);
+        let accesses = function.values().filter(|&value| {
+            function[value].op.access().is_some() || function[value].op == Op::Prefetch
+        });
         let addresses =
             accesses.map(|value| (value, Address::of(function, function[value].args[1]))).collect();
         let homes = vec![Home::Unneeded; function.values().len()];
@@ -93,7 +95,9 @@ impl<'f> Plan<'f> {
             wave_strides: Strides::new(function, function.wave_size()),
             addresses,
             bundles: FxHashMap::default(),
-            piecewise: FxHashMap::default(), permutations: permutations::find(function), use_counts: function.use_counts(),
+            piecewise: FxHashMap::default(),
+            permutations: permutations::find(function),
+            use_counts: function.use_counts(),
             homes,
         };
         facts.bundle_accesses();
@@ -196,7 +200,10 @@ impl Facts<'_> {
         let function = self.function;
         let accesses: Vec<_> = function
             .values()
-            .filter(|&value| !function[value].op.is_pure() && !matches!(function[value].op, Op::Phi | Op::Prefetch))
+            .filter(|&value| {
+                !function[value].op.is_pure()
+                    && !matches!(function[value].op, Op::Phi | Op::Prefetch)
+            })
             .collect();
         let belong_together = |x: &Value, y: &Value| {
             let (first, second) = (&function[*x], &function[*y]);
@@ -234,7 +241,8 @@ impl Facts<'_> {
     /// The stride of `value` on its steepest piece, if it is made of linear and piecewise linear values.
     fn piece_stride(&self, value: Value) -> Option<i64> {
         let inst = &self.function[value];
-        let stride = |i: usize| self.strides.of(inst.args[i]).or(self.piecewise.get(&inst.args[i]).copied());
+        let stride =
+            |i: usize| self.strides.of(inst.args[i]).or(self.piecewise.get(&inst.args[i]).copied());
         let constant = || self.function.constant(inst.args[1]);
         let steeper = |x: i64, y: i64| std::cmp::max_by_key(x, y, |stride| stride.unsigned_abs());
         let Op::Alu(op) = inst.op else { return None };
@@ -244,8 +252,14 @@ impl Facts<'_> {
             Alu::Mul if stride(0)? == 0 && stride(1)? == 0 => 0,
             Alu::Mul => stride(0)?.wrapping_mul(constant()? as i64),
             Alu::Shl => stride(0)? << (constant()? % 32),
-            Alu::Select => self.strides.likely(inst.args[0]).and(Some(steeper(stride(1)?, stride(2)?)))?,
-            Alu::UMin | Alu::UMax | Alu::SMin | Alu::SMax if (stride(0)? == 0) != (stride(1)? == 0) => steeper(stride(0)?, stride(1)?),
+            Alu::Select => {
+                self.strides.likely(inst.args[0]).and(Some(steeper(stride(1)?, stride(2)?)))?
+            }
+            Alu::UMin | Alu::UMax | Alu::SMin | Alu::SMax
+                if (stride(0)? == 0) != (stride(1)? == 0) =>
+            {
+                steeper(stride(0)?, stride(1)?)
+            }
             _ => return None,
         };
         (inst.ty == Type::B32).then(|| inst.ty.signed(stride as u64))
@@ -261,7 +275,10 @@ impl Facts<'_> {
         let function = self.function;
         let mut costs = vec![0; function.values().len()];
         let mut feeds_address = vec![false; costs.len()];
-        self.addresses.values().flat_map(|address| &address.terms).for_each(|term| feeds_address[term.value.index()] = true);
+        self.addresses
+            .values()
+            .flat_map(|address| &address.terms)
+            .for_each(|term| feeds_address[term.value.index()] = true);
         for value in function.values().rev() {
             if feeds_address[value.index()] && matches!(function[value].op, Op::Alu(_)) {
                 function[value].args.iter().for_each(|arg| feeds_address[arg.index()] = true);
@@ -281,7 +298,9 @@ impl Facts<'_> {
                     if op < Alu::FAdd
                         && inst.varying
                         && inst.ty != Type::Bool
-                        && (self.strides.of(value).is_some() || (feeds_address[value.index()] && self.piece_stride(value).is_some())) =>
+                        && (self.strides.of(value).is_some()
+                            || (feeds_address[value.index()]
+                                && self.piece_stride(value).is_some())) =>
                 {
                     1 + inst.args.iter().map(|arg| costs[arg.index()]).sum::<u32>()
                 }

@@ -18,11 +18,17 @@ pub(super) fn find(function: &Function) -> FxHashMap<Value, Vec<u32>> {
             Op::Input(Input::LaneId) => (0..lanes).collect(),
             Op::Alu(op) if inst.args.iter().all(|arg| tables.contains_key(arg)) => {
                 let ty = function[inst.args[op.controlling_operand()]].ty;
-                let operand = |i: usize, lane: usize| inst.args.get(i).map_or(0, |arg| tables[arg][lane]);
-                (0..lanes as usize).map(|lane| eval(op, ty, operand(0, lane), operand(1, lane), operand(2, lane))).collect()
+                let operand =
+                    |i: usize, lane: usize| inst.args.get(i).map_or(0, |arg| tables[arg][lane]);
+                (0..lanes as usize)
+                    .map(|lane| eval(op, ty, operand(0, lane), operand(1, lane), operand(2, lane)))
+                    .collect()
             }
             Op::Shuffle if function[inst.args[0]].varying && tables.contains_key(&inst.args[1]) => {
-                permutations.insert(value, tables[&inst.args[1]].iter().map(|lane| (lane % lanes) as u32).collect());
+                permutations.insert(
+                    value,
+                    tables[&inst.args[1]].iter().map(|lane| (lane % lanes) as u32).collect(),
+                );
                 continue;
             }
             _ => continue,

@@ -99,7 +99,11 @@ impl Scheduler<'_, '_> {
         let is_mask_logic = inst.ty == Type::Bool
             && (matches!(inst.op, Op::LaneBit | Op::Alu(Alu::And | Alu::Or | Alu::Xor))
                 || self.facts.is_lane_range(value));
-        if !inst.varying || needs_whole_wave(inst.op) || self.facts.permutations.contains_key(&value) || (is_mask_logic && (on_later || !on_loop)) {
+        if !inst.varying
+            || needs_whole_wave(inst.op)
+            || self.facts.permutations.contains_key(&value)
+            || (is_mask_logic && (on_later || !on_loop))
+        {
             if ends_slices(inst.op) || inst.op == Op::Scatter {
                 self.close();
             } else if on_loop || on_later || conflicts {
