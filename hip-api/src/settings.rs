@@ -109,7 +109,7 @@ impl Setting {
             option: "tier",
             variable: "ANYHIP_TIER",
             value_name: "TIER",
-            help: "How the CPU runs kernels: auto, interpreter or jit",
+            help: "How the CPU runs kernels: auto, interpreter, jit or compare",
             apply: |settings, text| parse(text).map(|tier| settings.tier = tier),
         },
         Self {

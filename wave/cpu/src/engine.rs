@@ -26,7 +26,8 @@ pub struct Config {
     pub llvm: Option<PathBuf>,
     /// The vector instructions to compile for, or `None` for the processor's best. Those that it lacks are emulated.
     pub vectors: Option<VectorIsa>,
-    /// Gets a sentence, at most once, if kernels that are worth compiling cannot be compiled.
+    /// Gets a sentence, at most once, if kernels that are worth compiling cannot be compiled; and one for each
+    /// kernel under [`Tier::Compare`].
     pub notify: fn(&str),
 }
 
@@ -50,6 +51,7 @@ pub struct Engine {
     pub(crate) arena: &'static Arena,
     pub(crate) threads: usize,
     pub(crate) tier: Tier,
+    pub(crate) notify: fn(&str),
     pub(crate) compiler: Compiler,
     pub(crate) pool: Pool,
     /// Workspaces between dispatches: at most one for each thread.
@@ -65,6 +67,7 @@ impl Engine {
             arena: Arena::global()?,
             threads,
             tier: config.tier,
+            notify: config.notify,
             compiler: Compiler::new(&config),
             pool: Pool::new(threads - 1),
             idle: Mutex::default(),
@@ -88,12 +91,16 @@ impl Engine {
         let segments =
             dispatch.publish(self.arena, kernel.image).map_err(|kind| kernel.fault(kind))?;
         let variant = kernel.variant(dispatch.workgroup.map(u32::from));
-        if self.tier == Tier::Jit {
+        if matches!(self.tier, Tier::Jit | Tier::Compare) {
             variant
                 .compile(kernel, &self.compiler)
                 .map_err(|why| kernel.fault(FaultKind::Unsupported(why)))?;
         }
-        Launch::new(self, kernel, &variant, dispatch, segments.addresses)?.run()
+        let launch = Launch::new(self, kernel, &variant, dispatch, segments.addresses)?;
+        if self.tier == Tier::Compare {
+            launch.compare_tiers()?;
+        }
+        launch.run()
     }
 
     pub(crate) fn take_workspace(&self) -> Option<Box<Workspace>> {

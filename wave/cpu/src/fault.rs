@@ -31,6 +31,13 @@ pub enum FaultKind {
     BadJump,
     /// There was no memory for a workgroup's state.
     OutOfMemory,
+    /// Under [`Tier::Compare`](crate::Tier::Compare), the tiers left different values at this address.
+    TiersDisagree {
+        /// The address.
+        address: u64,
+        /// What the interpreter and the JIT left there.
+        values: [u64; 2],
+    },
 }
 
 impl fmt::Display for Fault {
@@ -45,6 +52,10 @@ impl fmt::Display for Fault {
             FaultKind::BadAddress { address } => {
                 write!(f, "accessed the invalid address {address:#x}")
             }
+            FaultKind::TiersDisagree { address, values: [interpreted, compiled] } => write!(
+                f,
+                "left {interpreted:#x} at {address:#x} when interpreted but {compiled:#x} when compiled,"
+            ),
             FaultKind::Trap => write!(f, "aborted"),
             FaultKind::Unsupported(why) => return write!(f, "cannot run: {why}"),
             FaultKind::BadJump => {

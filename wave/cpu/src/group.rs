@@ -8,6 +8,7 @@ use std::ptr;
 use rustix::mm::{MprotectFlags, ProtFlags};
 
 use crate::arena::Arena;
+use crate::journal::Journal;
 use crate::mapping::Mapping;
 
 /// The most LDS that a workgroup can have.
@@ -54,6 +55,8 @@ pub(crate) struct Group {
     /// Where waves keep their values, each tier in its own way.
     pub(crate) frames: *mut u8,
     pub(crate) arena: &'static Arena,
+    /// Where to note writes to shared memory, when tiers are being compared.
+    pub(crate) journal: Option<Box<Journal>>,
     pub(crate) states: [u32; MAX_WAVES],
 }
 
@@ -128,6 +131,7 @@ impl Workspace {
             private_bytes: 0,
             frames: memory.as_ptr(),
             arena,
+            journal: None,
             states: [AT_START; MAX_WAVES],
         };
         Ok(Box::new(Workspace { group, memory, _lds: lds }))

@@ -17,6 +17,7 @@ mod group;
 mod guard;
 mod interpreter;
 mod jit;
+mod journal;
 mod kernel;
 mod launch;
 mod mapping;

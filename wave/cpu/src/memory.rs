@@ -64,7 +64,7 @@ impl<'g> Memory<'g> {
 
     #[inline(always)]
     pub(crate) fn store(&mut self, lane: usize, address: u64, value: u64) {
-        match self.locate(lane, address) {
+        match self.locate_for_writing(lane, address) {
             // SAFETY: `locate` gives only places that are safe to try.
             Place::Shared(place) | Place::Local(place) => unsafe {
                 write(place, self.access.width, value)
@@ -90,7 +90,7 @@ impl<'g> Memory<'g> {
     ) -> u64 {
         let width = self.access.width;
         let update = |old| eval_atomic(op, width.ty(), old, data, expected);
-        let Place::Shared(place) = self.locate(lane, address) else {
+        let Place::Shared(place) = self.locate_for_writing(lane, address) else {
             let old = self.load(lane, address);
             self.store(lane, address, update(old));
             return old;
@@ -113,6 +113,16 @@ impl<'g> Memory<'g> {
                 old.into()
             }
         }
+    }
+
+    #[inline(always)]
+    fn locate_for_writing(&mut self, lane: usize, address: u64) -> Place {
+        let place = self.locate(lane, address);
+        if let (Some(journal), Place::Shared(place)) = (&self.group.journal, &place) {
+            // SAFETY: `locate` gives only places that are safe to try.
+            unsafe { journal.note(*place, self.access.width) };
+        }
+        place
     }
 
     #[inline(always)]
@@ -175,7 +185,7 @@ impl<'g> Memory<'g> {
 /// Any width at any alignment, in one instruction that the compiler knows nothing about: other threads may be writing,
 /// and the page may be missing.
 #[inline(always)]
-unsafe fn read(place: *const u8, width: Width) -> u64 {
+pub(crate) unsafe fn read(place: *const u8, width: Width) -> u64 {
     let value;
     macro_rules! load {
         ($instruction:literal) => {
@@ -194,7 +204,7 @@ unsafe fn read(place: *const u8, width: Width) -> u64 {
 
 /// The counterpart of [`read`].
 #[inline(always)]
-unsafe fn write(place: *mut u8, width: Width, value: u64) {
+pub(crate) unsafe fn write(place: *mut u8, width: Width, value: u64) {
     macro_rules! store {
         ($instruction:literal) => {
             // SAFETY: the caller vouches for the place.

@@ -27,11 +27,17 @@ pub enum Tier {
     Interpreter,
     /// Compile before the first run, and fail if that cannot be done.
     Jit,
+    /// As `Jit`, but first run some workgroups both ways, and fail if they write different things.
+    Compare,
 }
 
 impl Tier {
-    const NAMES: [(Tier, &str); 3] =
-        [(Tier::Auto, "auto"), (Tier::Interpreter, "interpreter"), (Tier::Jit, "jit")];
+    const NAMES: [(Tier, &str); 4] = [
+        (Tier::Auto, "auto"),
+        (Tier::Interpreter, "interpreter"),
+        (Tier::Jit, "jit"),
+        (Tier::Compare, "compare"),
+    ];
 }
 
 impl fmt::Display for Tier {
@@ -47,7 +53,7 @@ impl FromStr for Tier {
         let found = Tier::NAMES.iter().find(|(_, name)| *name == text);
         found
             .map(|(tier, _)| *tier)
-            .ok_or_else(|| format!("`{text}` is not auto, interpreter or jit"))
+            .ok_or_else(|| format!("`{text}` is not auto, interpreter, jit or compare"))
     }
 }
 
@@ -67,17 +73,20 @@ pub(crate) struct Variant {
     interpreted_ns: AtomicU64,
     /// What a workgroup took in the last dispatch, or 0.
     pub(crate) group_ns: AtomicU64,
+    /// How many dispatches have come under [`Tier::Compare`].
+    pub(crate) comparisons: AtomicU64,
 }
 
 impl Variant {
     pub(crate) fn new(size: [u32; 3]) -> Variant {
-        let (interpreted_ns, group_ns) = Default::default();
+        let (interpreted_ns, group_ns, comparisons) = Default::default();
         Variant {
             size,
             code: OnceLock::new(),
             progress: Mutex::new(Progress::NotBegun),
             interpreted_ns,
             group_ns,
+            comparisons,
         }
     }
 

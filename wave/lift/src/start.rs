@@ -2,6 +2,7 @@
 
 use amd_common::descriptor::UserSgpr;
 use rustc_hash::FxHashSet;
+use wave_decode::sreg;
 use wave_ir::{Axis, Builder, Expr, Input, Op, Segment, Type, Width};
 
 use crate::Program;
@@ -26,6 +27,8 @@ impl<'b> Wave<'b> {
             quotients: FxHashSet::default(),
         };
         wave.registers.set(Register::EXEC, b.input(Input::Exec));
+        // Code for 32 lanes may still read all 64 bits of EXEC.
+        wave.registers.set(Register::scalar(sreg::EXEC_HI.into()), b.b32(0));
         wave.set_user_sgprs();
         wave.set_system_sgprs();
         wave.set_work_item_ids();

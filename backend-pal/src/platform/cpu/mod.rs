@@ -172,7 +172,7 @@ fn device_error(fault: &Fault) -> DeviceError {
         BadAddress { .. } => FaultKind::BadAddress,
         Trap => FaultKind::Trap,
         Unsupported(_) | BadJump => FaultKind::IllegalInstruction,
-        OutOfMemory => FaultKind::Other,
+        OutOfMemory | TiersDisagree { .. } => FaultKind::Other,
     };
     DeviceError::Fault { kind, message: fault.to_string().into() }
 }

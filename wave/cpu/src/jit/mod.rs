@@ -16,6 +16,7 @@ use std::time::Duration;
 use wave_ir::passes;
 
 use self::cache::Cache;
+use self::emit::Emitted;
 pub use self::host::VectorIsa;
 use self::llvm::{Effort, Llvm};
 use self::loader::Executable;
@@ -39,12 +40,20 @@ fn host_isa() -> Result<VectorIsa, String> {
     VectorIsa::of_host().ok_or_else(|| "the JIT needs a processor with AVX2, FMA and F16C".into())
 }
 
+/// What compiled code needs of a workspace.
+#[derive(Clone, Copy)]
+pub(crate) struct Demands {
+    pub(crate) frame_bytes: usize,
+    /// A dispatch that gives its lanes less private memory than this has to be interpreted.
+    pub(crate) private_bytes: u64,
+}
+
 /// A kernel as LLVM's text.
 pub(crate) struct Module {
     kernel: String,
     text: String,
     lines: u32,
-    frame_bytes: usize,
+    demands: Demands,
 }
 
 impl Module {
@@ -65,19 +74,15 @@ impl Module {
 /// A kernel as machine code, for one size of workgroup.
 pub(crate) struct Code {
     executable: Executable,
-    frame_bytes: usize,
+    pub(crate) demands: Demands,
 }
 
 impl Code {
-    pub(crate) fn frame_bytes(&self) -> usize {
-        self.frame_bytes
-    }
-
     /// Runs one round of `group` or more, and says whether a wave yielded.
     ///
     /// # Safety
     ///
-    /// The group has the size and the frames that this code was made for, and the caller is inside
+    /// The group has the size that this code was made for and meets its demands, and the caller is inside
     /// [`crate::guard::catch`].
     pub(crate) unsafe fn round(&self, group: &mut Group) -> bool {
         type Round = unsafe extern "C" fn(
@@ -144,7 +149,8 @@ impl Compiler {
             items,
         );
         let plan = Plan::new(&function, width::slice_lanes(&function, size, isa));
-        let (text, lines) = emit::emit(&plan, items.div_ceil(function.wave_size()), isa, host);
+        let Emitted { text, lines, private_bytes } =
+            emit::emit(&plan, items.div_ceil(function.wave_size()), isa, host);
         if let Some(dir) = std::env::var_os("ANYHIP_DUMP") {
             //DUMP
             let name = format!(
@@ -160,14 +166,14 @@ impl Compiler {
             kernel: kernel.name().to_owned(),
             text,
             lines,
-            frame_bytes: plan.storage.frame_bytes as usize,
+            demands: Demands { frame_bytes: plan.storage.frame_bytes as usize, private_bytes },
         })
     }
 
     /// The code for `module`, if it is in the cache.
     pub(crate) fn find(&self, module: &Module) -> Option<Code> {
         let object = self.cache.as_ref()?.read(&module.cache_key())?;
-        Some(Code { executable: Executable::load(&object).ok()?, frame_bytes: module.frame_bytes })
+        Some(Code { executable: Executable::load(&object).ok()?, demands: module.demands })
     }
 
     /// How long [`Compiler::compile`] is likely to take.
@@ -198,6 +204,6 @@ impl Compiler {
         if let Some(cache) = &self.cache {
             cache.write(&module.cache_key(), &object);
         }
-        Ok(Code { executable, frame_bytes: module.frame_bytes })
+        Ok(Code { executable, demands: module.demands })
     }
 }

@@ -214,8 +214,15 @@ impl<'p> Emitter<'p> {
         fallback: &mut Fallback,
     ) -> Operand {
         let address = self.text.with_constant("add", address, distance);
-        let is_word = self.is_private_word(site, address);
-        self.guard(is_word, Failure::Rarely, fallback);
+        match u32::try_from(site.offsets[0] + distance) {
+            Ok(slot) if site.terms.is_empty() && slot % 4 == 0 => {
+                self.private_bytes = self.private_bytes.max(u64::from(slot) + 4)
+            }
+            _ => {
+                let is_word = self.is_private_word(site, address);
+                self.guard(is_word, Failure::Rarely, fallback);
+            }
+        }
         let (start, offset) = (
             self.private_start(),
             self.text.with_constant("mul", address, self.function.wave_size()),

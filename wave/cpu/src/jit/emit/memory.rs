@@ -77,6 +77,10 @@ impl<'p> Emitter<'p> {
             is_scalar: self.is_scalar(value),
         };
 
+        // What every way needs is worked out before they part.
+        if self.is_unoptimised && !site.is_scalar {
+            self.slice_bits(site.mask);
+        }
         let (done, mark) = (self.text.label(), self.known_order.len());
         let mut outcomes: Vec<(Vec<Operand>, Label)> = Vec::new();
         let mut attempt =
@@ -100,7 +104,13 @@ impl<'p> Emitter<'p> {
                 fallback.failure
             };
         let mut failure = Failure::Sometimes;
-        if let Some(stride) = self.dense_stride(&site) {
+        let is_fixed_slot = access.space == Space::Private && site.terms.is_empty();
+        if self.is_unoptimised
+            && matches!(access.space, Space::Private | Space::Flat)
+            && !is_fixed_slot
+        {
+            failure = Failure::Rarely;
+        } else if let Some(stride) = self.dense_stride(&site) {
             failure = attempt(self, &|this, fallback| this.dense(&site, stride, fallback));
         }
         if failure == Failure::Sometimes {

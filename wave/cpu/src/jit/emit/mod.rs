@@ -14,7 +14,8 @@ use std::mem::offset_of;
 
 use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
-use wave_ir::{Block, Function, Op, Terminator, Trap, Type, Value};
+use wave_ir::address::Address;
+use wave_ir::{Block, Function, Op, Space, Terminator, Trap, Type, Value};
 
 use self::service::Handover;
 use self::text::{I1, I8, I32, I64, INVARIANT, Label, Operand, PTR, Text, Ty};
@@ -42,11 +43,30 @@ const STACK: Operand = PTR.named("%stack");
 /// A slice loop is written out in full if all its copies together have no more instructions than this.
 const UNROLL_LIMIT: usize = 48;
 
-/// The module for workgroups of `waves` waves, and how many lines it has. What `isa` has and `host` lacks, LLVM emulates.
-pub(super) fn emit(plan: &Plan<'_>, waves: u32, isa: VectorIsa, host: VectorIsa) -> (String, u32) {
+/// More accesses through a stack pointer than this mean code built with no optimisation. Fast paths for them all would
+/// take LLVM minutes.
+const MAX_STACK_ACCESSES: usize = 1000;
+
+/// A module, and what it needs of a workspace.
+pub(super) struct Emitted {
+    pub(super) text: String,
+    pub(super) lines: u32,
+    /// The private memory that a lane uses with no test.
+    pub(super) private_bytes: u64,
+}
+
+/// The module for workgroups of `waves` waves. What `isa` has and `host` lacks, LLVM emulates.
+pub(super) fn emit(plan: &Plan<'_>, waves: u32, isa: VectorIsa, host: VectorIsa) -> Emitted {
     let mut text = Text::default();
     let function = plan.facts.function;
+    let is_on_stack = |(value, address): &(&Value, &Address)| {
+        !address.terms.is_empty()
+            && function[**value].op.access().is_some_and(|access| access.space == Space::Private)
+    };
     let mut emitter = Emitter {
+        is_unoptimised: plan.facts.addresses.iter().filter(is_on_stack).count()
+            > MAX_STACK_ACCESSES,
+        private_bytes: 0,
         function,
         facts: &plan.facts,
         storage: &plan.storage,
@@ -93,7 +113,8 @@ pub(super) fn emit(plan: &Plan<'_>, waves: u32, isa: VectorIsa, host: VectorIsa)
         .enumerate()
         .map(|(number, handover)| handover.define(number))
         .collect();
-    (text::module(&(emitter.text.function(&signature) + &handovers), &attributes), lines)
+    let text = text::module(&(emitter.text.function(&signature) + &handovers), &attributes);
+    Emitted { text, lines, private_bytes: emitter.private_bytes }
 }
 
 struct Emitter<'p> {
@@ -103,7 +124,9 @@ struct Emitter<'p> {
     isa: VectorIsa,
     /// Of a slice.
     lanes: u32,
+    is_unoptimised: bool,
     text: Text,
+    private_bytes: u64,
 
     stack_arrays: Vec<Operand>,
     /// Where each block starts.

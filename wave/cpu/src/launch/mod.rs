@@ -3,13 +3,16 @@
 //! A workgroup that keeps yielding is *parked*, and its thread starts another. So workgroups that wait for each other
 //! all get to run, even on one thread.
 
-use std::arch::asm;
+mod compare;
+mod float_mode;
+
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use self::float_mode::DefaultFloatMode;
 use crate::dispatch::Dispatch;
 use crate::fault::{Fault, FaultKind};
 use crate::group::{Needs, Workspace};
@@ -146,6 +149,20 @@ impl<'a> Launch<'a> {
         std::iter::successors(Some(first), following).take(numbers.count())
     }
 
+    /// The size of a workgroup, and the compiled code for it. A partial one is always interpreted.
+    fn size_and_code(&self, id: [u32; 3]) -> ([u32; 3], Option<&'a Code>) {
+        let whole = self.dispatch.workgroup.map(u32::from);
+        let size = std::array::from_fn(|axis| {
+            whole[axis].min(self.dispatch.grid[axis] - id[axis] * whole[axis])
+        });
+        let fits = |code: &&Code| {
+            size == whole
+                && self.engine.tier != Tier::Interpreter
+                && code.demands.private_bytes <= self.dispatch.private_bytes.into()
+        };
+        (size, self.variant.code().filter(fits))
+    }
+
     /// `old` if it is set up for `code`, or else a seat that is.
     fn seat(&self, old: Option<Seat<'a>>, code: Option<&'a Code>) -> Result<Seat<'a>, Fault> {
         let workspace = match old {
@@ -153,8 +170,10 @@ impl<'a> Launch<'a> {
             old => old.map(|old| old.workspace).or_else(|| self.engine.take_workspace()),
         };
         let needs = Needs {
-            frame_bytes: code
-                .map_or_else(|| self.kernel.interpreted().frame_bytes, Code::frame_bytes),
+            frame_bytes: code.map_or_else(
+                || self.kernel.interpreted().frame_bytes,
+                |code| code.demands.frame_bytes,
+            ),
             private_bytes: self.dispatch.private_bytes,
             live_waves: if self.kernel.pauses { self.waves } else { 1 },
             wave_size: self.kernel.function.wave_size(),
@@ -230,14 +249,7 @@ impl Worker<'_, '_> {
 
     fn start(&mut self, id: [u32; 3]) -> Result<(), Fault> {
         let launch = self.launch;
-        let whole = launch.dispatch.workgroup.map(u32::from);
-        let size = std::array::from_fn(|axis| {
-            whole[axis].min(launch.dispatch.grid[axis] - id[axis] * whole[axis])
-        });
-        let code = launch
-            .variant
-            .code()
-            .filter(|_| size == whole && launch.engine.tier != Tier::Interpreter);
+        let (size, code) = launch.size_and_code(id);
         let mut seat = launch.seat(self.free.take(), code)?;
         seat.workspace.group.begin(id, size);
         if launch.advance(&mut seat)? {
@@ -247,35 +259,5 @@ impl Worker<'_, '_> {
             self.parked.push_back(seat);
         }
         Ok(())
-    }
-}
-
-/// Rounding to nearest, with denormals and no traps, whatever the host program has set for its own thread.
-struct DefaultFloatMode(u32);
-
-impl DefaultFloatMode {
-    const DEFAULT: u32 = 0x1f80;
-    /// The bits that record past exceptions, and control nothing.
-    const FLAGS: u32 = 0x3f;
-
-    fn enter() -> DefaultFloatMode {
-        let mut saved = 0;
-        // SAFETY: this stores four bytes.
-        unsafe { asm!("stmxcsr [{}]", in(reg) &raw mut saved, options(nostack, preserves_flags)) };
-        if saved & !Self::FLAGS != Self::DEFAULT {
-            Self::load(Self::DEFAULT);
-        }
-        DefaultFloatMode(saved)
-    }
-
-    fn load(mode: u32) {
-        // SAFETY: the mode is the default, or the one that this thread came with.
-        unsafe { asm!("ldmxcsr [{}]", in(reg) &raw const mode, options(nostack, readonly)) };
-    }
-}
-
-impl Drop for DefaultFloatMode {
-    fn drop(&mut self) {
-        DefaultFloatMode::load(self.0);
     }
 }
