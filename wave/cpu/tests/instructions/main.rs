@@ -17,6 +17,8 @@ mod packed;
 mod run;
 mod scalar;
 mod suite;
+#[path = "../support/mod.rs"]
+mod support;
 mod values;
 
 use std::collections::HashSet;

@@ -1,32 +1,17 @@
 //! Runs cases on the engine, and compares what they give with their models.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
-use rustix::mm::{MprotectFlags, mprotect};
-use wave_cpu::{Arena, Config, Dispatch, Engine, Kernel, Source, Tier};
+use wave_cpu::{Config, Dispatch, Engine, Kernel, Source, Tier};
 
 use crate::assemble::assemble;
 use crate::suite::{CELL_BYTES, Case, Suite, Target, Wave};
+use crate::support::allocate;
 use crate::values::Values;
 
 /// How many cases share a kernel.
 const BATCH: usize = 16;
 const TIERS: [Tier; 2] = [Tier::Interpreter, Tier::Jit];
-
-/// Zeroed memory in the arena, for numbers or arrays of them. It is never freed.
-fn allocate<T: Copy + Default>(count: usize) -> &'static mut [T] {
-    static USED: AtomicUsize = AtomicUsize::new(0);
-    let bytes = (count * size_of::<T>()).next_multiple_of(4096);
-    let address = Arena::global().unwrap().range().start + USED.fetch_add(bytes + 4096, Relaxed);
-    let start = std::ptr::with_exposed_provenance_mut::<T>(address);
-    // SAFETY: nothing else has these pages of the arena, and zeroes are valid numbers.
-    unsafe {
-        mprotect(start.cast(), bytes, MprotectFlags::READ | MprotectFlags::WRITE).unwrap();
-        std::slice::from_raw_parts_mut(start, count)
-    }
-}
 
 /// The memory that kernels work on, for one kind of values.
 struct Grid {

@@ -2,12 +2,14 @@
 //! compiled after the passes. `ANYHIP_TEST_SEEDS=FIRST..END` tries others.
 
 mod program;
+#[path = "../support/mod.rs"]
+mod support;
 
 use std::ops::Range;
 
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
-use wave_cpu::{Arena, Config, Dispatch, Engine, Kernel, Tier, VectorIsa};
+use wave_cpu::{Config, Dispatch, Engine, Kernel, Tier, VectorIsa};
 use wave_ir::{Function, passes, verify};
 
 use crate::program::{Shape, WAVE_BYTES};
@@ -20,20 +22,6 @@ fn seeds(default: Range<u64>) -> Range<u64> {
     let Ok(text) = std::env::var("ANYHIP_TEST_SEEDS") else { return default };
     let (first, end) = text.split_once("..").expect("FIRST..END");
     first.parse().unwrap()..end.parse().unwrap()
-}
-
-/// The test's own part of the arena.
-fn device_memory(part: usize) -> &'static mut [u32] {
-    let start = Arena::global().unwrap().range().start + part * (1 << 24);
-    let memory = std::ptr::with_exposed_provenance_mut::<u32>(start);
-    // SAFETY: the arena is ours to allocate in, and each test asks for another part, once.
-    unsafe {
-        assert_eq!(
-            libc::mprotect(memory.cast(), MEMORY_BYTES, libc::PROT_READ | libc::PROT_WRITE),
-            0
-        );
-        std::slice::from_raw_parts_mut(memory, MEMORY_BYTES / 4)
-    }
 }
 
 fn engine(tier: Tier, vectors: Option<VectorIsa>) -> Engine {
@@ -66,7 +54,8 @@ fn run(
     memory.to_vec()
 }
 
-fn compare_with_plain_interpretation(subject: &Engine, seeds: Range<u64>, memory: &mut [u32]) {
+fn compare_with_plain_interpretation(subject: &Engine, seeds: Range<u64>) {
+    let memory = support::allocate(MEMORY_BYTES / 4);
     let judge = engine(Tier::Interpreter, None);
     for seed in seeds {
         let (plain, shape) = program::generate(seed);
@@ -88,29 +77,17 @@ fn compare_with_plain_interpretation(subject: &Engine, seeds: Range<u64>, memory
 
 #[test]
 fn the_passes_keep_the_meaning() {
-    compare_with_plain_interpretation(
-        &engine(Tier::Interpreter, None),
-        seeds(0..1000),
-        device_memory(0),
-    );
+    compare_with_plain_interpretation(&engine(Tier::Interpreter, None), seeds(0..1000));
 }
 
 #[test]
 fn the_jit_for_avx2_agrees_with_the_interpreter() {
-    compare_with_plain_interpretation(
-        &engine(Tier::Jit, Some(VectorIsa::Avx2)),
-        seeds(0..100),
-        device_memory(1),
-    );
+    compare_with_plain_interpretation(&engine(Tier::Jit, Some(VectorIsa::Avx2)), seeds(0..100));
 }
 
 #[test]
 fn the_jit_for_avx512_agrees_with_the_interpreter() {
-    compare_with_plain_interpretation(
-        &engine(Tier::Jit, Some(VectorIsa::Avx512)),
-        seeds(100..125),
-        device_memory(2),
-    );
+    compare_with_plain_interpretation(&engine(Tier::Jit, Some(VectorIsa::Avx512)), seeds(100..125));
 }
 
 #[test]
