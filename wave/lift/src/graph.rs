@@ -9,7 +9,8 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use crate::routine::{BasicBlock, Exit, Routine, Target, address_taken_functions};
+use crate::routine::{BasicBlock, Exit, Routine, Target};
+use crate::targets::address_taken_functions;
 use crate::{MAX_INSTRUCTIONS, Program, Reason};
 
 /// Calls are inlined while the kernel has fewer instructions than this.
@@ -177,7 +178,11 @@ impl Linker<'_> {
                 let mut callers = std::iter::successors(Some(instance), |inner| {
                     Some(&instances[inner.caller?.0])
                 });
-                if self.size < INLINING_BUDGET && callers.all(|caller| caller.entry != entry) {
+                // What is only there because its address is taken may never run.
+                if !speculative
+                    && self.size < INLINING_BUDGET
+                    && callers.all(|caller| caller.entry != entry)
+                {
                     vec![self.instantiate(entry, Some((index, next)), speculative)?]
                 } else {
                     self.graph.dispatch.insert(Graph::return_address(next), next);

@@ -17,6 +17,8 @@ mod registers;
 mod routine;
 mod scalar;
 mod start;
+mod tails;
+mod targets;
 mod vector;
 mod wave;
 

@@ -1,13 +1,15 @@
-//! One function of machine code: its basic blocks, and where its computed jumps and calls go.
+//! One function of machine code, as basic blocks.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use wave_decode::{Alu, Body, Inst, Operand};
+use wave_decode::{Body, Inst, Operand};
 
+use crate::tails::merge_tails;
+use crate::targets::resolve_targets;
 use crate::{Gap, Program};
 
 /// What a conditional branch tests.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Condition {
     Scc,
     Vcc,
@@ -44,7 +46,7 @@ pub(crate) enum Exit {
 
 impl Exit {
     /// How the instruction at `offset` ends its block, if it does.
-    fn of(inst: &Inst, offset: u32) -> Option<Exit> {
+    pub(crate) fn of(inst: &Inst, offset: u32) -> Option<Exit> {
         let Body::Alu(alu) = &inst.body else { return None };
         let next = offset + u32::from(inst.size);
         let far = next.wrapping_add_signed(4 * i32::from(alu.simm16));
@@ -72,7 +74,7 @@ impl Exit {
     }
 
     /// Where it may go on inside the function.
-    fn successors(&self) -> impl Iterator<Item = u32> + use<> {
+    pub(crate) fn successors(&self) -> impl Iterator<Item = u32> + use<> {
         let places = match *self {
             Exit::Goto(next) | Exit::Jump(_, Target::Code(next)) | Exit::Call { next, .. } => {
                 [Some(next), None]
@@ -117,6 +119,7 @@ impl Routine {
                 );
             }
         }
+        merge_tails(&mut blocks);
         let size = blocks.values().map(|block| block.insts.len() + 1).sum();
         Routine { blocks: blocks.into_iter().collect(), size }
     }
@@ -166,179 +169,4 @@ fn add_block(
     let successors = exit.successors();
     blocks.insert(start, BasicBlock { insts, exit, exit_offset: offset });
     Some(successors)
-}
-
-/// Where the lower half of a code address can be kept.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Place {
-    Scalar(u8),
-    Lane { register: u8, lane: i8 },
-}
-
-/// The code addresses that registers are known to hold. It is only a guide: the lifted code checks each target.
-#[derive(Clone, Default, PartialEq)]
-struct Addresses(BTreeMap<Place, Target>);
-
-impl Addresses {
-    /// Functions get their return address in `s[30:31]`.
-    const LINK: Place = Place::Scalar(30);
-
-    fn held_in(&self, operand: Operand, word: u8) -> Option<Target> {
-        let Operand::Scalar(regs) = operand else { return None };
-        self.0.get(&Place::Scalar(regs.first + word)).copied()
-    }
-
-    fn clobber(&mut self, operand: Operand) {
-        self.0.retain(|place, _| match (*place, operand) {
-            (Place::Scalar(register), Operand::Scalar(regs))
-            | (Place::Lane { register, .. }, Operand::Vector(regs)) => {
-                register.wrapping_sub(regs.first) >= regs.count
-            }
-            _ => true,
-        });
-    }
-
-    /// What an ALU instruction leaves in the first two words of its destination.
-    fn computed(&self, name: &str, alu: &Alu, next: u32) -> Option<[Option<Target>; 2]> {
-        let source = |i: usize| alu.sources.get(i).map(|source| source.operand);
-        let first = match (name, source(0), source(1)) {
-            ("s_getpc_b64", ..) => Target::Code(next),
-            ("s_mov_b32", Some(from), _) => self.held_in(from, 0)?,
-            ("s_mov_b64", Some(from), _) => {
-                return Some([0, 1].map(|word| self.held_in(from, word)));
-            }
-            ("s_add_u32" | "s_sub_u32", Some(x), Some(y)) => {
-                let (base, distance) = if self.held_in(x, 0).is_some() { (x, y) } else { (y, x) };
-                let (Target::Code(base), Operand::Literal(distance)) =
-                    (self.held_in(base, 0)?, distance)
-                else {
-                    return None;
-                };
-                Target::Code(if name == "s_add_u32" {
-                    base.wrapping_add(distance)
-                } else {
-                    base.wrapping_sub(distance)
-                })
-            }
-            ("v_readlane_b32", Some(Operand::Vector(regs)), Some(Operand::Int(lane))) => {
-                *self.0.get(&Place::Lane { register: regs.first, lane })?
-            }
-            _ => return None,
-        };
-        Some([Some(first), None])
-    }
-
-    fn step(&mut self, offset: u32, inst: &Inst) {
-        let name = inst.opcode.name();
-        let written = match &inst.body {
-            Body::Alu(alu) => {
-                if let ("v_writelane_b32", Some(Operand::Vector(regs)), [value, lane]) =
-                    (name, alu.dst, &alu.sources[..])
-                    && let Operand::Int(lane) = lane.operand
-                {
-                    let (place, held) = (
-                        Place::Lane { register: regs.first, lane },
-                        self.held_in(value.operand, 0),
-                    );
-                    self.0.remove(&place);
-                    return self.0.extend(held.map(|target| (place, target)));
-                }
-                let words =
-                    self.computed(name, alu, offset + u32::from(inst.size)).unwrap_or_default();
-                alu.dst.into_iter().chain(alu.sdst).for_each(|operand| self.clobber(operand));
-                if let Some(Operand::Scalar(regs)) = alu.dst {
-                    let places = (regs.first..).map(Place::Scalar);
-                    self.0
-                        .extend(places.zip(words).filter_map(|(place, word)| Some((place, word?))));
-                }
-                None
-            }
-            Body::Smem(smem) => smem.data,
-            Body::Ds(ds) => ds.vdst,
-            Body::Flat(flat) => flat.vdst,
-            Body::Buffer(buffer) => buffer.data.filter(|_| !name.contains("store")),
-            Body::Opaque => None,
-        };
-        written.into_iter().for_each(|operand| self.clobber(operand));
-    }
-}
-
-/// Follows code addresses through the function, to fill in the targets of its jumps and calls.
-fn resolve_targets(program: &Program<'_>, blocks: &mut BTreeMap<u32, BasicBlock>, entry: u32) {
-    let at_entry = Addresses(
-        (entry != program.entry).then_some((Addresses::LINK, Target::Caller)).into_iter().collect(),
-    );
-    let mut known = BTreeMap::from([(entry, at_entry)]);
-    let mut pending = BTreeSet::from([entry]);
-    while let Some(start) = pending.pop_first() {
-        let Some(block) = blocks.get_mut(&start) else { continue };
-        let mut addresses = known[&start].clone();
-        block.insts.iter().for_each(|(offset, inst)| addresses.step(*offset, inst));
-        match &mut block.exit {
-            Exit::Jump(address, target) => {
-                *target = addresses.held_in(*address, 0).unwrap_or(Target::Unknown)
-            }
-            Exit::Call { address, target, link, .. } => {
-                if let Some(address) = address {
-                    *target = addresses
-                        .held_in(*address, 0)
-                        .filter(|&held| held != Target::Caller)
-                        .unwrap_or(Target::Unknown);
-                }
-                addresses.clobber(*link);
-            }
-            _ => {}
-        }
-        for next in block.exit.successors() {
-            let before = known.get(&next).map(|other| other.0.len());
-            let common = known.entry(next).or_insert_with(|| addresses.clone());
-            common.0.retain(|place, target| addresses.0.get(place) == Some(target));
-            if before != Some(common.0.len()) {
-                pending.insert(next);
-            }
-        }
-    }
-}
-
-/// The offsets of functions whose address the code object may take: by a relocation, or by `s_getpc` and an addition.
-pub(crate) fn address_taken_functions(program: &Program<'_>) -> BTreeSet<u32> {
-    /// A function's address is worked out, and perhaps called, within so many instructions.
-    const REACH: usize = 8;
-    let mut found: BTreeSet<u32> = program
-        .source
-        .function_pointers
-        .iter()
-        .filter_map(|&offset| offset.try_into().ok())
-        .collect();
-    // Every SOP1 instruction starts with this byte, and most words do not.
-    let may_be_sop1 = |&offset: &u32| program.source.image.get(offset as usize + 3) == Some(&0xbe);
-    for start in program.code.clone().step_by(4).filter(may_be_sop1) {
-        let with_offset = |offset: u32| Some((offset, program.decode(offset).ok()?));
-        let first = with_offset(start).filter(|(_, inst)| inst.opcode.name() == "s_getpc_b64");
-        let mut addresses = Addresses::default();
-        let mut sum = None;
-        for (offset, inst) in std::iter::successors(first, |(offset, inst)| {
-            with_offset(offset + u32::from(inst.size))
-        })
-        .take(REACH)
-        {
-            addresses.step(offset, &inst);
-            if let (None, "s_add_u32", Body::Alu(Alu { dst: Some(dst), .. })) =
-                (sum, inst.opcode.name(), inst.body)
-            {
-                sum = addresses.held_in(dst, 0);
-            }
-            if let Some(exit) = Exit::of(&inst, offset) {
-                let is_only_a_jump =
-                    matches!(exit, Exit::Jump(address, _) if addresses.held_in(address, 0) == sum);
-                sum = sum.filter(|_| !is_only_a_jump);
-                break;
-            }
-        }
-        if let Some(Target::Code(offset)) = sum {
-            found.insert(offset);
-        }
-    }
-    found.retain(|&offset| program.holds_code_at(offset));
-    found
 }

@@ -30,6 +30,11 @@ KERNEL escapes(int limit, float* a) {
   for (int i = 0; i < limit && z < 4; i++) z = z * z + 1;
   a[X] = z;
 }
+KERNEL forks(float* a, const int* b) {
+  float z = a[X];
+  if (z < 0) { for (int i = 0; i < 20; i++) z = z * z + b[X + i]; } else { z = __builtin_sqrtf(z); }
+  a[X] = z;
+}
 KERNEL votes(float* a) { if (__builtin_amdgcn_uicmp(a[X] < 0, 0, 33)) a[X] = 1; }
 KERNEL divides(float* a, double* b) { a[X] = a[0] / a[X]; b[X] = 3 / b[X]; }
 KERNEL sums(float* total, const float* a) { __atomic_fetch_add(total, a[X], __ATOMIC_RELAXED); }
@@ -97,7 +102,7 @@ fn every_ordinary_access_has_a_known_stride() {
 #[test]
 fn control_flow_of_single_lanes_takes_no_vote() {
     for_each_target(|lifted| {
-        for name in ["guarded", "strided", "rows", "escapes"] {
+        for name in ["guarded", "strided", "rows", "escapes", "forks"] {
             let function = lifted(name);
             assert_eq!(
                 count(&function, |op| matches!(op, Op::Any | Op::Ballot)),

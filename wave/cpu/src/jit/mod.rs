@@ -9,6 +9,7 @@ mod plan;
 mod prefetch;
 mod width;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::{Once, OnceLock};
 use std::time::Duration;
@@ -23,6 +24,9 @@ use self::loader::Executable;
 use self::plan::Plan;
 use crate::group::Group;
 use crate::{Arena, Config, Kernel};
+
+/// LLVM takes well over a kilobyte of memory for each line.
+const MAX_LINES: u32 = 2_000_000;
 
 /// The LLVM and the vector instructions that the JIT would use, or why kernels could only be interpreted.
 pub fn jit_status(config: &Config) -> Result<String, String> {
@@ -142,7 +146,14 @@ impl Compiler {
 
     /// The module of `kernel` for workgroups of `size`.
     pub(crate) fn write(&self, kernel: &Kernel, size: [u32; 3]) -> Result<Module, String> {
-        let (host, items) = (host_isa()?, size.iter().product());
+        let host = host_isa()?;
+        // The interpreter can still run a kernel that trips the JIT up.
+        catch_unwind(AssertUnwindSafe(|| self.write_for(host, kernel, size)))
+            .map_err(|_| format!("compiling kernel {} failed on a fault in anyhip", kernel.name()))
+    }
+
+    fn write_for(&self, host: VectorIsa, kernel: &Kernel, size: [u32; 3]) -> Module {
+        let items = size.iter().product();
         let isa = self.vectors.unwrap_or(host);
         let function = prefetch::insert_prefetches(
             passes::expand(passes::specialise(&kernel.function, size)),
@@ -151,23 +162,12 @@ impl Compiler {
         let plan = Plan::new(&function, width::slice_lanes(&function, size, isa));
         let Emitted { text, lines, private_bytes } =
             emit::emit(&plan, items.div_ceil(function.wave_size()), isa, host);
-        if let Some(dir) = std::env::var_os("ANYHIP_DUMP") {
-            //DUMP
-            let name = format!(
-                "{}/{:.100}.w{}",
-                dir.to_string_lossy(),
-                kernel.name(),
-                function.wave_size()
-            ); //DUMP
-            let _ = std::fs::write(format!("{name}.ir"), function.to_string()); //DUMP
-            let _ = std::fs::write(format!("{name}.ll"), &text); //DUMP
-        } //DUMP
-        Ok(Module {
+        Module {
             kernel: kernel.name().to_owned(),
             text,
             lines,
             demands: Demands { frame_bytes: plan.storage.frame_bytes as usize, private_bytes },
-        })
+        }
     }
 
     /// The code for `module`, if it is in the cache.
@@ -187,19 +187,10 @@ impl Compiler {
 
     pub(crate) fn compile(&self, module: &Module) -> Result<Code, String> {
         let failed = |why| format!("compiling kernel {} failed: {why}", module.kernel);
-        let t0 = std::time::Instant::now(); //DUMP
+        if module.lines > MAX_LINES {
+            return Err(failed(format!("it needs more than {MAX_LINES} lines of LLVM IR")));
+        }
         let object = self.llvm()?.compile(&module.text, module.effort()).map_err(failed)?;
-        if let Some(dir) = std::env::var_os("ANYHIP_DUMP") {
-            //DUMP
-            let _ = std::fs::write(
-                format!("{}/{:.100}.o", dir.to_string_lossy(), module.kernel),
-                &object,
-            ); //DUMP
-            let _ = std::fs::write(
-                format!("{}/{:.100}.t", dir.to_string_lossy(), module.kernel),
-                format!("{} {}\n", module.lines, t0.elapsed().as_millis()),
-            ); //DUMP
-        } //DUMP
         let executable = Executable::load(&object).map_err(failed)?;
         if let Some(cache) = &self.cache {
             cache.write(&module.cache_key(), &object);

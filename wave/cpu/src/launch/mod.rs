@@ -200,10 +200,14 @@ impl<'a> Launch<'a> {
             let (program, start) = (self.kernel.interpreted(), Instant::now());
             // SAFETY: the seat is set up for the interpreter, which owns nothing while it runs.
             let outcome = unsafe { guard::catch(|| group.advance(|group| program.round(group))) };
-            // Time spent waiting would not shrink.
-            if self.engine.tier == Tier::Auto && matches!(outcome, Ok(true)) {
-                let (spent, left) =
-                    (start.elapsed(), self.total.saturating_sub(self.next.load(Relaxed)));
+            if self.engine.tier == Tier::Auto {
+                // A workgroup that is not done may only be waiting, which says nothing about the others.
+                let left = if matches!(outcome, Ok(true)) {
+                    self.total.saturating_sub(self.next.load(Relaxed))
+                } else {
+                    0
+                };
+                let spent = start.elapsed();
                 let to_come = spent.saturating_mul(
                     (left / self.engine.threads as u64).try_into().unwrap_or(u32::MAX),
                 );

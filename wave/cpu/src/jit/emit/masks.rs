@@ -16,7 +16,7 @@ impl Emitter<'_> {
     }
 
     /// A flag, or the `i1` vector of a comparison, as a mask vector.
-    pub(super) fn to_mask(&mut self, flags: Operand) -> Operand {
+    pub(super) fn flags_to_mask(&mut self, flags: Operand) -> Operand {
         let ty = self.mask_type();
         let wide = self.text.sign_extend(flags, ty.bits());
         if flags.ty.lanes == 1 { self.text.splat(wide, self.lanes) } else { wide }

@@ -109,7 +109,7 @@ impl Emitter<'_> {
             if let Some(stride) = this.facts.strides.of(value) {
                 let first = this.first(value);
                 if this.function[value].ty == Type::Bool {
-                    return this.to_mask(first);
+                    return this.flags_to_mask(first);
                 }
                 let first = if stride == 0 { first } else { this.text.int(first) };
                 let same = this.text.splat(first, this.lanes);
@@ -250,7 +250,11 @@ impl Emitter<'_> {
                 };
                 let args: Vec<_> = inst.args.iter().enumerate().map(operand).collect();
                 let result = self.text.alu(op, &args);
-                if inst.ty == Type::Bool && !is_scalar { self.to_mask(result) } else { result }
+                if inst.ty == Type::Bool && !is_scalar {
+                    self.flags_to_mask(result)
+                } else {
+                    result
+                }
             }
             Op::Undef => ty.constant(0),
             op => unreachable!("`{op}` is not computed lane by lane, or should have been removed"),

@@ -23,7 +23,7 @@ pub(super) use self::regions::Region;
 pub(super) use self::storage::{Place, Storage};
 
 /// The most operations that are repeated at each use of a value, rather than keeping it.
-const MAX_FLOATING_COST: u32 = 12;
+const MAX_FLOATING_COST: u32 = 20;
 
 /// Where a value is computed.
 #[derive(Clone, Copy, PartialEq, Eq)]
