@@ -20,7 +20,7 @@ pub(super) fn insert_yields(function: Function) -> Function {
     b.finish()
 }
 
-/// Whether a branch of the loop depends on something that only others can change.
+/// Whether the end of the loop depends on something that only others can change.
 fn may_wait(function: &Function, body: &[Block]) -> bool {
     let variant = variant_values(function, body);
     let polls = |value: Value| match function[value].op {
@@ -37,9 +37,20 @@ fn may_wait(function: &Function, body: &[Block]) -> bool {
         })
     };
 
+    let conditions = || body.iter().filter_map(|&block| function.terminator(block).operand());
+    let leaves = |block: &&Block| {
+        function.successors(**block).iter().any(|next| body.binary_search(next).is_err())
+    };
+    let latches: Vec<_> =
+        function.predecessors(body[0]).iter().filter(|&&from| from >= body[0]).collect();
+    // With its only test at its end, a loop's other branches matter only through the phis that they decide.
+    let mut all_branches_matter =
+        !(latches.len() == 1 && body.iter().filter(leaves).eq(latches.iter().copied()));
+    let mut pending: Vec<Value> = match all_branches_matter {
+        true => conditions().collect(),
+        false => function.terminator(*latches[0]).operand().into_iter().collect(),
+    };
     let mut seen = FxHashSet::default();
-    let mut pending: Vec<Value> =
-        body.iter().filter_map(|&block| function.terminator(block).operand()).collect();
     let mut reads_stack = false;
     while let Some(value) = pending.pop() {
         if variant.contains(&value) && seen.insert(value) {
@@ -49,6 +60,10 @@ fn may_wait(function: &Function, body: &[Block]) -> bool {
             reads_stack |=
                 function[value].op.access().is_some_and(|access| access.space == Space::Private);
             pending.extend(&function[value].args);
+            let is_decided = function[value].op == Op::Phi && function[value].block != body[0];
+            if is_decided && !std::mem::replace(&mut all_branches_matter, true) {
+                pending.extend(conditions());
+            }
         }
     }
     reads_stack && may_hide_poll()
