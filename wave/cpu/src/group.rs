@@ -3,6 +3,7 @@
 //! All waves of a workgroup run on one thread, one after another, in *rounds*. In a round each wave that can run goes
 //! on until it exits, reaches a barrier or yields.
 
+use std::cell::Cell;
 use std::ptr;
 
 use rustix::mm::{MprotectFlags, ProtFlags};
@@ -57,6 +58,8 @@ pub(crate) struct Group {
     pub(crate) arena: &'static Arena,
     /// Where to note writes to shared memory, when tiers are being compared.
     pub(crate) journal: Option<Box<Journal>>,
+    /// For each lane, the half of a 16-byte access that waits for the other.
+    pub(crate) halves: [Cell<u64>; 64],
     pub(crate) states: [u32; MAX_WAVES],
 }
 
@@ -132,6 +135,7 @@ impl Workspace {
             frames: memory.as_ptr(),
             arena,
             journal: None,
+            halves: [const { Cell::new(0) }; 64],
             states: [AT_START; MAX_WAVES],
         };
         Ok(Box::new(Workspace { group, memory, _lds: lds }))

@@ -1,11 +1,13 @@
 //! Memory accesses lane by lane, with every check. The interpreter does all of its own here, and compiled code those
 //! that its fast paths do not cover.
 
+use std::arch::asm;
+use std::arch::x86_64::__m128i;
 use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 
-use wave_ir::{Access, AtomicOp, LDS_APERTURE, PRIVATE_APERTURE, Space, Width, eval_atomic};
+use wave_ir::{Access, AtomicOp, Half, LDS_APERTURE, PRIVATE_APERTURE, Space, Width, eval_atomic};
 
 use crate::group::{Group, LDS_BYTES};
 use crate::guard::{self, Stop};
@@ -50,6 +52,9 @@ impl<'g> Memory<'g> {
     #[inline(always)]
     pub(crate) fn load(&mut self, lane: usize, address: u64) -> u64 {
         match self.locate(lane, address) {
+            Place::Shared(place) if self.access.half.is_some() => {
+                self.load_half(lane, address, place)
+            }
             // SAFETY: `locate` gives only places that are safe to try.
             Place::Shared(place) | Place::Local(place) => unsafe { read(place, self.access.width) },
             Place::Words(address) => {
@@ -65,6 +70,9 @@ impl<'g> Memory<'g> {
     #[inline(always)]
     pub(crate) fn store(&mut self, lane: usize, address: u64, value: u64) {
         match self.locate_for_writing(lane, address) {
+            Place::Shared(place) if self.access.half.is_some() => {
+                self.store_half(lane, place, value)
+            }
             // SAFETY: `locate` gives only places that are safe to try.
             Place::Shared(place) | Place::Local(place) => unsafe {
                 write(place, self.access.width, value)
@@ -76,6 +84,36 @@ impl<'g> Memory<'g> {
                     .for_each(|(place, byte)| unsafe { *place = byte });
             }
             Place::Nowhere => {}
+        }
+    }
+
+    /// The lower half reads both, in one instruction.
+    #[cold]
+    fn load_half(&mut self, lane: usize, address: u64, place: *mut u8) -> u64 {
+        if self.access.half == Some(Half::Upper) {
+            return self.group.halves[lane].get();
+        }
+        self.locate(lane, address + 8);
+        // SAFETY: both halves are safe to try, and the register holds plain bits.
+        let [lower, upper]: [u64; 2] = unsafe {
+            let both: __m128i;
+            asm!("movdqu {}, [{}]", lateout(xmm_reg) both, in(reg) place, options(nostack, preserves_flags));
+            std::mem::transmute(both)
+        };
+        self.group.halves[lane].set(upper);
+        lower
+    }
+
+    /// The upper half writes both, in one instruction.
+    #[cold]
+    fn store_half(&self, lane: usize, place: *mut u8, value: u64) {
+        if self.access.half == Some(Half::Lower) {
+            return self.group.halves[lane].set(value);
+        }
+        // SAFETY: each half's place has been found safe to try, and the register takes any bits.
+        unsafe {
+            let both: __m128i = std::mem::transmute([self.group.halves[lane].get(), value]);
+            asm!("movdqu [{} - 8], {}", in(reg) place, in(xmm_reg) both, options(nostack, preserves_flags));
         }
     }
 
@@ -190,7 +228,7 @@ pub(crate) unsafe fn read(place: *const u8, width: Width) -> u64 {
     macro_rules! load {
         ($instruction:literal) => {
             // SAFETY: the caller vouches for the place.
-            unsafe { std::arch::asm!($instruction, place = in(reg) place, value = lateout(reg) value, options(nostack, preserves_flags)) }
+            unsafe { asm!($instruction, place = in(reg) place, value = lateout(reg) value, options(nostack, preserves_flags)) }
         };
     }
     match width {
@@ -208,7 +246,7 @@ pub(crate) unsafe fn write(place: *mut u8, width: Width, value: u64) {
     macro_rules! store {
         ($instruction:literal) => {
             // SAFETY: the caller vouches for the place.
-            unsafe { std::arch::asm!($instruction, place = in(reg) place, value = in(reg) value, options(nostack, preserves_flags)) }
+            unsafe { asm!($instruction, place = in(reg) place, value = in(reg) value, options(nostack, preserves_flags)) }
         };
     }
     match width {

@@ -262,3 +262,44 @@ fn comparing_the_tiers_reports_a_difference() {
         FaultKind::TiersDisagree { address: out[16..].as_ptr().addr() as u64, values: [2, 0] }
     );
 }
+
+#[test]
+fn sixteen_bytes_are_not_torn_in_a_kernel_that_polls_them() {
+    let kernel = kernel(
+        "eight: b64 = 8
+        upper: b64 = add argument, eight
+        own: b64 = zext item
+        zero: b32 = 0
+        rounds: b32 = 40
+        jump again
+        again:
+          round: b32 = phi zero, next
+          store.global.64@4 exec, argument, own
+          store.global.64@4 exec, upper, own
+          low: b64 = load.global.64.coherent@8 exec, argument
+          high: b64 = load.global.64.coherent@8 exec, upper
+          torn: b64 = xor low, high
+          seen: b32 = lo torn
+          before: b32 = atomic.or.global.32@12 exec, out, seen
+          next: b32 = add round, one
+          more: bool = ult next, rounds
+          branch more, again, done
+        done:
+          exit",
+    );
+    let kernel = Kernel::from_ir("sample", wave_ir::passes::optimise(kernel.function().clone()));
+    for tier in TIERS {
+        let engine = Engine::new(Config { tier, threads: 4, ..Config::default() }).unwrap();
+        let (out, cell) = (allocate::<u32>(1 << 16), allocate::<u64>(2));
+        run(
+            &engine,
+            &kernel,
+            1 << 16,
+            out.as_mut_ptr(),
+            cell.as_mut_ptr().expose_provenance() as u64,
+        )
+        .unwrap();
+        assert!(out.iter().all(|&torn| torn == 0), "{tier}");
+        assert_eq!(cell[0], cell[1]);
+    }
+}

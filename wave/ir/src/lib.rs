@@ -37,7 +37,7 @@ pub use builder::Builder;
 pub use eval::{eval, eval_atomic};
 pub use expr::{Expr, Operand};
 pub use function::{Block, Function, Inst, Terminator, Trap, Value};
-pub use op::{Access, AtomicOp, Axis, Input, Op, Segment, Space, Type, Width};
+pub use op::{Access, AtomicOp, Axis, Half, Input, Op, Segment, Space, Type, Width};
 pub use text::ParseError;
 pub use verify::{VerifyError, verify};
 

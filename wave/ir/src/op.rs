@@ -83,6 +83,14 @@ impl Space {
     }
 }
 
+named_enum! {
+    /// A half of a 16-byte load or store that others must see whole. The upper is the next access after the lower.
+    Half {
+        Lower = "lower",
+        Upper = "upper",
+    }
+}
+
 /// What a load, store or atomic operation touches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Access {
@@ -92,6 +100,8 @@ pub struct Access {
     pub width: Width,
     /// Whether a load must see what other workgroups and the host have stored by now.
     pub coherent: bool,
+    /// Whether it is part of a larger access.
+    pub half: Option<Half>,
     /// The machine instruction's offset in its code object. Accesses that share it have no order among themselves.
     pub pc: u32,
 }

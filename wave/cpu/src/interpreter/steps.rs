@@ -155,9 +155,9 @@ unsafe fn words(step: &Step, wave: &Wave<'_>) {
 #[inline(always)]
 fn known_access<const SPACE: usize, const WIDTH: usize>(step: &Step) -> (Access, bool, bool) {
     let (space, width) = const { (Space::ALL[SPACE], Width::ALL[WIDTH]) };
-    let pc = step.op.access().map_or(0, |access| access.pc);
+    let (half, pc) = step.op.access().map_or((None, 0), |access| (access.half, access.pc));
     (
-        Access { space, width, coherent: false, pc },
+        Access { space, width, coherent: false, half, pc },
         space.address_type() == Type::B64,
         width == Width::B64,
     )

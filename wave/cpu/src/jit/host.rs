@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
-use wave_ir::{Access, AtomicOp, Op, Space, Trap, Width};
+use wave_ir::{Access, AtomicOp, Half, Op, Space, Trap, Width};
 
 use crate::group::Group;
 use crate::guard::{self, Stop};
@@ -78,7 +78,11 @@ pub(super) fn encode(op: Op, access: Access) -> u64 {
         Op::Atomic(op, _) => 2 + op as u64,
         _ => u64::from(!op.has_result()),
     };
-    u64::from(access.pc) << 32 | kind << 4 | (access.space as u64) << 2 | access.width as u64
+    u64::from(access.pc) << 32
+        | kind << 6
+        | access.half.map_or(0, |half| 1 + half as u64) << 4
+        | (access.space as u64) << 2
+        | access.width as u64
 }
 
 extern "C" fn access(
@@ -90,13 +94,14 @@ extern "C" fn access(
     offset: u64,
 ) {
     let (space, width) = (Space::ALL[code as usize >> 2 & 3], Width::ALL[code as usize & 3]);
-    let access = Access { space, width, coherent: false, pc: (code >> 32) as u32 };
+    let half = (code as usize >> 4 & 3).checked_sub(1).map(|half| Half::ALL[half]);
+    let access = Access { space, width, coherent: false, half, pc: (code >> 32) as u32 };
     let mut memory = Memory::new(group, item >> group.wave_size.trailing_zeros(), access);
     let first_lane = (item & (group.wave_size - 1)) as usize;
     for i in lanes_of(mask) {
         let (lane, address, data) =
             (first_lane + i, lanes.addresses[i].wrapping_add(offset), &mut lanes.data[i]);
-        match code as u32 as usize >> 4 {
+        match code as u32 as usize >> 6 {
             0 => *data = memory.load(lane, address),
             1 => memory.store(lane, address, *data),
             kind => {

@@ -133,7 +133,7 @@ impl<'b> Generator<'b> {
         args: &[Expr<'b>],
     ) -> Expr<'b> {
         self.pc += 4;
-        let op = op(Access { space, width, coherent: false, pc: self.pc });
+        let op = op(Access { space, width, coherent: false, half: None, pc: self.pc });
         self.b.inst(op, if op.has_result() { width.ty() } else { Type::Bool }, args)
     }
 

@@ -9,6 +9,7 @@ mod lane_sets;
 mod masks;
 mod merges;
 mod narrow;
+mod pairs;
 mod simplify;
 mod specialise;
 mod spills;
@@ -41,6 +42,7 @@ pub const PIPELINE: &[Pass] = &[
     ("atomics", atomics::recover_float_adds),
     ("induction", induction::split_inductions),
     ("live-outs", divergence::demote_counting_branches),
+    ("pairs", pairs::pair_wide_accesses),
     ("yields", yields::insert_yields),
 ];
 

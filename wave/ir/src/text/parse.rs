@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 use crate::function::BlockData;
 use crate::verify::verify_shape;
 use crate::{
-    Access, Alu, AtomicOp, Axis, Block, Function, Input, Inst, Op, Segment, Space, Terminator,
-    Trap, Type, Value, VerifyError, Width, verify,
+    Access, Alu, AtomicOp, Axis, Block, Function, Half, Input, Inst, Op, Segment, Space,
+    Terminator, Trap, Type, Value, VerifyError, Width, verify,
 };
 
 /// Why a text is not a function.
@@ -73,17 +73,20 @@ fn parts(word: &str) -> Option<(Vec<&str>, u32)> {
 fn op(word: &str) -> Option<Op> {
     use Op::*;
     let (parts, at) = parts(word)?;
-    let access = |parts: &[&str]| match *parts {
-        [space, width] | [space, width, "coherent"] => {
-            let coherent = parts.len() == 3;
-            Some(Access {
-                space: Space::from_name(space)?,
-                width: Width::from_name(width)?,
-                coherent,
-                pc: at,
-            })
-        }
-        _ => None,
+    let access = |parts: &[&str]| {
+        let ([space, width], flags) = parts.split_first_chunk()?;
+        let (coherent, half) = (
+            flags.first() == Some(&"coherent"),
+            flags.last().and_then(|flag| Half::from_name(flag)),
+        );
+        let (space, width) = (Space::from_name(space)?, Width::from_name(width)?);
+        (flags.len() == usize::from(coherent) + usize::from(half.is_some())).then_some(Access {
+            space,
+            width,
+            coherent,
+            half,
+            pc: at,
+        })
     };
     Some(match parts[..] {
         ["local_id", axis] => Input(self::Input::LocalId(Axis::from_name(axis)?)),

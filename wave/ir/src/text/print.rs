@@ -20,14 +20,9 @@ impl Display for Input {
 
 impl Display for Access {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}.{}{}@{:#x}",
-            self.space,
-            self.width,
-            if self.coherent { ".coherent" } else { "" },
-            self.pc
-        )
+        write!(f, "{}.{}{}", self.space, self.width, if self.coherent { ".coherent" } else { "" })?;
+        self.half.map_or(Ok(()), |half| write!(f, ".{half}"))?;
+        write!(f, "@{:#x}", self.pc)
     }
 }
 

@@ -151,7 +151,7 @@ impl<'b> Wave<'b> {
                               op: &dyn Fn(Access) -> Op,
                               data: &[Expr<'b>]| {
             locate(offset, width).into_iter().fold(b.constant(width.ty(), 0), |elsewhere, place| {
-                let op = op(Access { space: place.space, width, coherent, pc });
+                let op = op(Access { space: place.space, width, coherent, half: None, pc });
                 let args: Vec<_> =
                     [place.mask, place.address].iter().chain(data).copied().collect();
                 if !op.has_result() {

@@ -35,7 +35,8 @@ impl Wave<'_> {
             Transfer::parse(size)?.pieces(if is_buffer { Width::B32 } else { Width::B64 })
         {
             let in_range = limit.map_or(b.bool(true), |limit| (offset + piece).ult(limit));
-            let access = Access { space: Space::Global, width, coherent: smem.glc, pc: self.pc };
+            let access =
+                Access { space: Space::Global, width, coherent: smem.glc, half: None, pc: self.pc };
             let value = b.inst(Op::Load(access), width.ty(), &[in_range, start + offset + piece]);
             self.write_scalar_words(smem.data?, piece / 4, in_range.select(value, 0))?;
         }

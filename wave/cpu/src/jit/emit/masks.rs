@@ -143,7 +143,6 @@ impl Emitter<'_> {
     pub(super) fn lane_range(&mut self, comparison: Value) -> Operand {
         let (inst, wave_size) = (&self.function[comparison], self.function.wave_size());
         let (mark, is_signed) = (self.known_order.len(), inst.op == wave_ir::Alu::SLt.into());
-        self.first_lane = I32.constant(0);
         let [x, y] = [0, 1].map(|i| {
             let first = self.first(inst.args[i]);
             let first = self.text.int(first);

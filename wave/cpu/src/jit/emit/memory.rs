@@ -105,10 +105,10 @@ impl<'p> Emitter<'p> {
             };
         let mut failure = Failure::Sometimes;
         let is_fixed_slot = access.space == Space::Private && site.terms.is_empty();
-        if self.is_unoptimised
+        let is_stack_traffic = self.is_unoptimised
             && matches!(access.space, Space::Private | Space::Flat)
-            && !is_fixed_slot
-        {
+            && !is_fixed_slot;
+        if is_stack_traffic || access.half.is_some() {
             failure = Failure::Rarely;
         } else if let Some(stride) = self.dense_stride(&site) {
             failure = attempt(self, &|this, fallback| this.dense(&site, stride, fallback));

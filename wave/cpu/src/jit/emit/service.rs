@@ -79,11 +79,7 @@ impl<'p> Emitter<'p> {
             if site.is_scalar { self.any_in_slice(site.mask) } else { self.slice_bits(site.mask) };
         let mask = self.text.resize(mask, 64);
         let item = self.text.with_constant("mul", WAVE, self.function.wave_size());
-        let item = self.text.binary(
-            "add",
-            item,
-            if site.is_scalar { I32.constant(0) } else { self.first_lane },
-        );
+        let item = self.text.binary("add", item, self.first_lane);
         let code = I64.constant(host::encode(site.op, site.access));
 
         let operands = self.function[site.members[0]].args.len() - 2;
