@@ -36,6 +36,7 @@ KERNEL forks(float* a, const int* b) {
   a[X] = z;
 }
 KERNEL votes(float* a) { if (__builtin_amdgcn_uicmp(a[X] < 0, 0, 33)) a[X] = 1; }
+KERNEL lanes(unsigned long* a) { unsigned long all; asm volatile("s_mov_b64 %0, exec" : "=s"(all)); a[X] = all; }
 KERNEL divides(float* a, double* b) { a[X] = a[0] / a[X]; b[X] = 3 / b[X]; }
 KERNEL sums(float* total, const float* a) { __atomic_fetch_add(total, a[X], __ATOMIC_RELAXED); }
 __attribute__((device, noinline)) float twice(const float* a) { return 2 * *a; }
@@ -154,5 +155,20 @@ fn direct_calls_leave_no_dispatch() {
                 .any(|block| matches!(function.terminator(block), Terminator::Switch(..))),
             "{function}"
         );
+    });
+}
+
+#[test]
+fn all_64_bits_of_exec_are_defined_in_either_wave_size() {
+    for_each_target(|lifted| {
+        let function = lifted("lanes");
+        let store =
+            function.values().find(|&value| matches!(function[value].op, Op::Store(_))).unwrap();
+        assert_eq!(
+            function[function[store].args[2]].ones,
+            u64::MAX >> (64 - function.wave_size()),
+            "{function}"
+        );
+        assert_eq!(count(&function, |op| op == Op::Undef), 0, "{function}");
     });
 }
