@@ -68,6 +68,8 @@ pub(crate) struct Group {
 pub(crate) struct Needs {
     /// The bytes of each wave's frame: a multiple of 64.
     pub(crate) frame_bytes: usize,
+    /// The host stack that the code's own frame takes.
+    pub(crate) stack_bytes: usize,
     pub(crate) private_bytes: u32,
     /// How many waves can be under way at once.
     pub(crate) live_waves: u32,
@@ -85,8 +87,11 @@ pub(crate) struct Workspace {
 unsafe impl Send for Workspace {}
 
 impl Workspace {
-    /// For frames and private memory: enough for most kernels. A larger workspace is not worth keeping.
-    const USUAL_BYTES: usize = 4 << 20;
+    /// For frames, private memory and the stack: enough for most kernels. A larger workspace is not worth keeping.
+    const USUAL_BYTES: usize = 32 << 20;
+
+    /// Stack for the interpreter, the engine's services and signal handlers.
+    const STACK_SPARE: usize = 1 << 20;
 
     /// `old` if it is large enough for `needs`, or else a new workspace.
     pub(crate) fn fit(
@@ -97,11 +102,15 @@ impl Workspace {
         let private_bytes = needs.private_bytes.next_multiple_of(4);
         let private_stride = private_bytes as usize * needs.wave_size as usize;
         let private = needs.frame_bytes * needs.live_waves as usize;
-        let size = private + private_stride * needs.live_waves as usize;
+        let size = private
+            + private_stride * needs.live_waves as usize
+            + needs.stack_bytes
+            + Workspace::STACK_SPARE;
 
         let mut this = match old.filter(|old| old.memory.len() >= size) {
             Some(old) => old,
-            None => Workspace::new(size.max(Workspace::USUAL_BYTES), arena).ok()?,
+            None => Workspace::new(size.max(Workspace::USUAL_BYTES).next_multiple_of(PAGE), arena)
+                .ok()?,
         };
         let group = &mut this.group;
         group.private = group.frames.wrapping_add(private);
@@ -139,6 +148,11 @@ impl Workspace {
             states: [AT_START; MAX_WAVES],
         };
         Ok(Box::new(Workspace { group, memory, _lds: lds }))
+    }
+
+    /// The end of the stack to run the group on.
+    pub(crate) fn stack(&self) -> *mut u8 {
+        self.memory.as_ptr().wrapping_add(self.memory.len())
     }
 
     pub(crate) fn is_worth_keeping(&self) -> bool {

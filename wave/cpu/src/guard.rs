@@ -26,20 +26,24 @@ thread_local! {
 
 static PREVIOUS_HANDLER: OnceLock<libc::sigaction> = OnceLock::new();
 
-/// Saves the registers that a callee must keep, stores the stack pointer in `way_out`, and calls `body(argument)`.
+/// Saves the registers that a callee must keep, stores the stack pointer in `way_out`, and calls `body(argument)`
+/// on the stack that ends at `stack`.
 #[unsafe(naked)]
 unsafe extern "C" fn enter(
     argument: *mut c_void,
     body: extern "C" fn(*mut c_void),
     way_out: *mut usize,
+    stack: *mut u8,
 ) {
     naked_asm!(
         ".irp r, rbx, rbp, r12, r13, r14, r15, rax",
         "push \\r",
         ".endr",
         "mov [rdx], rsp",
-        "call rsi",
-        "mov rdi, rsp",
+        "mov rbx, rsp",
+    "mov rsp, rcx",
+    "call rsi",
+    "mov rdi, rbx",
         "jmp {leave}",
         leave = sym leave,
     )
@@ -62,8 +66,9 @@ unsafe extern "C" fn leave(way_out: usize) -> ! {
 ///
 /// # Safety
 ///
+/// `stack` is the aligned end of enough memory for `body`'s stack: the calling thread's own may be small.
 /// Wherever `body` can be stopped, it must own nothing that needs dropping, and hold no lock.
-pub(crate) unsafe fn catch<T, F: FnOnce() -> T>(body: F) -> Result<T, Stop> {
+pub(crate) unsafe fn catch<T, F: FnOnce() -> T>(stack: *mut u8, body: F) -> Result<T, Stop> {
     extern "C" fn call<T, F: FnOnce() -> T>(call: *mut c_void) {
         // SAFETY: `catch` passes a pointer to exactly this pair, which outlives the call.
         let (body, result) = unsafe { &mut *call.cast::<(Option<F>, Option<T>)>() };
@@ -72,7 +77,7 @@ pub(crate) unsafe fn catch<T, F: FnOnce() -> T>(body: F) -> Result<T, Stop> {
     let mut pair: (Option<F>, Option<T>) = (Some(body), None);
     WAY_OUT.with(|way_out| {
         // SAFETY: `enter` keeps the C calling convention however it is left.
-        unsafe { enter(ptr::from_mut(&mut pair).cast(), call::<T, F>, way_out.as_ptr()) };
+        unsafe { enter(ptr::from_mut(&mut pair).cast(), call::<T, F>, way_out.as_ptr(), stack) };
         way_out.set(0);
     });
     pair.1.ok_or_else(|| REASON.take().expect("a body that did not return was stopped"))

@@ -25,8 +25,8 @@ use self::plan::Plan;
 use crate::group::Group;
 use crate::{Arena, Config, Kernel};
 
-/// LLVM takes well over a kilobyte of memory for each line.
-const MAX_LINES: u32 = 2_000_000;
+/// Beyond this, LLVM takes a gigabyte and up to minutes.
+const MAX_LINES: u32 = 300_000;
 
 /// The LLVM and the vector instructions that the JIT would use, or why kernels could only be interpreted.
 pub fn jit_status(config: &Config) -> Result<String, String> {
@@ -48,6 +48,7 @@ fn host_isa() -> Result<VectorIsa, String> {
 #[derive(Clone, Copy)]
 pub(crate) struct Demands {
     pub(crate) frame_bytes: usize,
+    pub(crate) stack_bytes: usize,
     /// A dispatch that gives its lanes less private memory than this has to be interpreted.
     pub(crate) private_bytes: u64,
 }
@@ -162,11 +163,17 @@ impl Compiler {
         let plan = Plan::new(&function, width::slice_lanes(&function, size, isa));
         let Emitted { text, lines, private_bytes } =
             emit::emit(&plan, items.div_ceil(function.wave_size()), isa, host);
+        // At worst each line's result has a place of its own, and few are wider than 32 lanes of 64 bits.
+        let stack_bytes = lines as usize * 256;
         Module {
             kernel: kernel.name().to_owned(),
             text,
             lines,
-            demands: Demands { frame_bytes: plan.storage.frame_bytes as usize, private_bytes },
+            demands: Demands {
+                frame_bytes: plan.storage.frame_bytes as usize,
+                stack_bytes,
+                private_bytes,
+            },
         }
     }
 

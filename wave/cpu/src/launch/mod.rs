@@ -174,6 +174,7 @@ impl<'a> Launch<'a> {
                 || self.kernel.interpreted().frame_bytes,
                 |code| code.demands.frame_bytes,
             ),
+            stack_bytes: code.map_or(0, |code| code.demands.stack_bytes),
             private_bytes: self.dispatch.private_bytes,
             live_waves: if self.kernel.pauses { self.waves } else { 1 },
             wave_size: self.kernel.function.wave_size(),
@@ -192,14 +193,15 @@ impl<'a> Launch<'a> {
 
     /// Runs the workgroup in `seat` until it is done, which it says, or should be parked.
     fn advance(&self, seat: &mut Seat<'_>) -> Result<bool, Fault> {
-        let group = &mut seat.workspace.group;
+        let (stack, group) = (seat.workspace.stack(), &mut seat.workspace.group);
         let outcome = if let Some(code) = seat.code {
             // SAFETY: the seat is set up for this code, which owns nothing.
-            unsafe { guard::catch(|| group.advance(|group| code.round(group))) }
+            unsafe { guard::catch(stack, || group.advance(|group| code.round(group))) }
         } else {
             let (program, start) = (self.kernel.interpreted(), Instant::now());
             // SAFETY: the seat is set up for the interpreter, which owns nothing while it runs.
-            let outcome = unsafe { guard::catch(|| group.advance(|group| program.round(group))) };
+            let outcome =
+                unsafe { guard::catch(stack, || group.advance(|group| program.round(group))) };
             if self.engine.tier == Tier::Auto {
                 // A workgroup that is not done may only be waiting, which says nothing about the others.
                 let left = if matches!(outcome, Ok(true)) {

@@ -347,7 +347,7 @@ impl Emitter<'_> {
     /// Sets the phis of `to`, which starts a trace, reading all their sources first.
     fn set_wave_phis(&mut self, from: Block, to: Block) {
         let places = &self.storage.places;
-        let copies = self.facts.edge_copies(from, to);
+        let copies = self.facts.edge_copies(from, to).filter(|(phi, source)| phi != source);
         let (mut arrays, variables): (Vec<_>, Vec<_>) =
             copies.partition(|(phi, _)| places.contains_key(phi));
         arrays.retain(|(phi, source)| places.get(phi) != places.get(source));
