@@ -31,16 +31,8 @@ fn main() -> Result<(), Box<dyn Error>> {
             .filter(|kernel| wanted.is_none_or(|name| kernel.name.contains(name)))
         {
             let (descriptor, _) = code.descriptor(kernel)?;
-            let (name, processor, function_pointers) =
-                (&*kernel.name, code.target().processor, &function_pointers[..]);
-            let source = Source {
-                name,
-                processor,
-                image: &image,
-                code: code.code_range(),
-                function_pointers,
-                descriptor,
-            };
+            let name = &*kernel.name;
+            let source = Source::new(&code, &image, &function_pointers, name, descriptor);
             let mut totals = totals.iter_mut();
             let mut record = |start: Instant, function: wave_ir::Function| {
                 let total = totals.next().expect("one for each stage");

@@ -24,6 +24,7 @@ mod wave;
 
 use std::ops::Range;
 
+use amd_common::code_object::CodeObject;
 use amd_common::descriptor::KernelDescriptor;
 use amd_common::isa::Processor;
 use wave_decode::{DecodeError, Inst, Isa, WaveSize};
@@ -47,6 +48,20 @@ pub struct Source<'a> {
     pub function_pointers: &'a [u64],
     /// The offset of the kernel's descriptor.
     pub descriptor: usize,
+}
+
+impl<'a> Source<'a> {
+    /// A kernel of `object`, whose [`CodeObject::load_into`] filled `image` and gave `function_pointers`.
+    pub fn new(
+        object: &CodeObject,
+        image: &'a [u8],
+        function_pointers: &'a [u64],
+        name: &'a str,
+        descriptor: usize,
+    ) -> Self {
+        let (processor, code) = (object.target().processor, object.code_range());
+        Self { name, processor, image, code, function_pointers, descriptor }
+    }
 }
 
 /// A lifted kernel.

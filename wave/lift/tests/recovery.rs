@@ -51,15 +51,7 @@ fn for_each_target(check: impl Fn(&dyn Fn(&str) -> Function)) {
         let function_pointers = &code.load_into(&mut image, 0).unwrap();
         check(&|name| {
             let (descriptor, _) = code.descriptor(&code.kernel(name).unwrap().unwrap()).unwrap();
-            let processor = code.target().processor;
-            let source = Source {
-                name,
-                processor,
-                image: &image,
-                code: code.code_range(),
-                function_pointers,
-                descriptor,
-            };
+            let source = Source::new(&code, &image, function_pointers, name, descriptor);
             passes::optimise(wave_lift::lift(&source).unwrap().function)
         });
     }

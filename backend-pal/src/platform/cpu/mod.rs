@@ -142,15 +142,9 @@ impl Platform for Cpu {
         name: &str,
         descriptor: usize,
     ) -> Result<Executable, DeviceError> {
-        let source = Source {
-            name,
-            processor: image.code.target().processor,
-            // SAFETY: the translator reads code and constants; kernels write only variables.
-            image: unsafe { image.memory.bytes() },
-            code: image.code.code_range(),
-            function_pointers: &image.function_pointers,
-            descriptor,
-        };
+        // SAFETY: the translator reads code and constants; kernels write only variables.
+        let bytes = unsafe { image.memory.bytes() };
+        let source = Source::new(&image.code, bytes, &image.function_pointers, name, descriptor);
         let kernel = wave_cpu::Kernel::translate(&source);
         kernel.map(Executable::Cpu).map_err(|e| DeviceError::Unsupported(e.to_string().into()))
     }

@@ -113,14 +113,8 @@ fn failures(target: Target, family: fn(&mut Suite)) -> Vec<String> {
     let (mut grids, mut failures) = (std::collections::BTreeMap::new(), Vec::new());
     for (i, batch) in batches.iter().enumerate() {
         let name = format!("k{i}");
-        let source = Source {
-            name: &name,
-            processor: object.target().processor,
-            image,
-            code: object.code_range(),
-            function_pointers: &function_pointers,
-            descriptor: object.variable(&format!("{name}.kd")).unwrap().unwrap().start as usize,
-        };
+        let descriptor = object.variable(&format!("{name}.kd")).unwrap().unwrap().start as usize;
+        let source = Source::new(&object, image, &function_pointers, &name, descriptor);
         let kernel = match Kernel::translate(&source) {
             Ok(kernel) => kernel,
             Err(error) => {
