@@ -1,5 +1,6 @@
 //! Device traits, ISA table, code objects, signals and hostcall services.
 
+pub mod cache;
 pub mod code_object;
 pub mod descriptor;
 pub mod device;

@@ -20,7 +20,7 @@ use crate::queue::PalQueue;
 
 /// A device of the PAL backend.
 pub struct PalDevice {
-    info: DeviceInfo,
+    info: Arc<DeviceInfo>,
     state: Arc<DeviceState>,
 }
 
@@ -57,7 +57,7 @@ impl DeviceState {
 
 impl PalDevice {
     pub(crate) fn new(platform: Arc<AnyPlatform>, target: TargetId) -> Self {
-        let info = platform.describe(target);
+        let info = Arc::new(platform.describe(target));
         let state = DeviceState {
             listener: Listener::new(platform.clone()),
             platform,
@@ -101,7 +101,7 @@ impl OnlineDevice for PalDevice {
     }
 
     fn load(&self, code: Arc<CodeObject>) -> Result<Arc<dyn Program>, DeviceError> {
-        Ok(Arc::new(PalProgram::load(&self.state.platform, code)?))
+        Ok(Arc::new(PalProgram::load(&self.state.platform, self.info.clone(), code)?))
     }
 
     fn create_queue(&self) -> Result<Box<dyn Queue>, DeviceError> {

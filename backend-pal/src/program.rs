@@ -7,8 +7,8 @@ use std::sync::{Arc, OnceLock};
 
 use amd_common::code_object::CodeObject;
 use amd_common::descriptor::KernelDescriptor;
-use amd_common::device::{DeviceError, Kernel, Launch, Program};
-use amd_common::kernel::{HiddenKind, KernelMetadata};
+use amd_common::device::{DeviceError, DeviceInfo, Kernel, Launch, Program};
+use amd_common::kernel::{HiddenKind, KernelInfo};
 
 use crate::platform::{AnyPlatform, Block, Executable, Platform};
 
@@ -19,46 +19,53 @@ pub(crate) struct Image {
     pub function_pointers: Vec<u64>,
 }
 
-pub(crate) struct PalProgram(Arc<Image>);
+pub(crate) struct PalProgram {
+    device: Arc<DeviceInfo>,
+    image: Arc<Image>,
+}
 
 impl PalProgram {
-    pub fn load(platform: &Arc<AnyPlatform>, code: Arc<CodeObject>) -> Result<Self, DeviceError> {
+    pub fn load(
+        platform: &Arc<AnyPlatform>,
+        device: Arc<DeviceInfo>,
+        code: Arc<CodeObject>,
+    ) -> Result<Self, DeviceError> {
         let mut memory = Block::zeroed(platform, code.image_size(), Block::PAGE)?;
         let base = memory.address();
         // SAFETY: no kernel knows the block yet.
         let function_pointers = code.load_into(unsafe { memory.bytes_mut() }, base)?;
-        Ok(Self(Arc::new(Image { code, memory, function_pointers })))
+        Ok(Self { device, image: Arc::new(Image { code, memory, function_pointers }) })
     }
 }
 
 impl Program for PalProgram {
     fn code(&self) -> &Arc<CodeObject> {
-        &self.0.code
+        &self.image.code
     }
 
     fn kernel(&self, name: &str) -> Result<Option<Arc<dyn Kernel>>, DeviceError> {
-        let Some(metadata) = self.0.code.kernel(name)? else { return Ok(None) };
-        let (descriptor_offset, descriptor) = self.0.code.descriptor(&metadata)?;
+        let Some(metadata) = self.image.code.kernel(name)? else { return Ok(None) };
+        let (descriptor_offset, descriptor) = self.image.code.descriptor(&metadata)?;
         Ok(Some(Arc::new(PalKernel {
             may_call_host: metadata.uses(HiddenKind::HostcallBuffer),
             called_host: false.into(),
             uses_heap: metadata.uses(HiddenKind::Heap),
-            metadata,
+            info: KernelInfo::translated(self.device.clone(), metadata),
             descriptor,
             descriptor_offset,
             executable: OnceLock::new(),
-            image: self.0.clone(),
+            image: self.image.clone(),
         })))
     }
 
     fn variable(&self, name: &str) -> Result<Option<Range<u64>>, DeviceError> {
-        let base = self.0.memory.address();
-        Ok(self.0.code.variable(name)?.map(|offsets| base + offsets.start..base + offsets.end))
+        let base = self.image.memory.address();
+        Ok(self.image.code.variable(name)?.map(|offsets| base + offsets.start..base + offsets.end))
     }
 }
 
 pub(crate) struct PalKernel {
-    pub metadata: KernelMetadata,
+    pub info: KernelInfo,
     pub may_call_host: bool,
     /// Whether its last run did.
     pub called_host: AtomicBool,
@@ -70,8 +77,8 @@ pub(crate) struct PalKernel {
 }
 
 impl Kernel for PalKernel {
-    fn metadata(&self) -> &KernelMetadata {
-        &self.metadata
+    fn info(&self) -> &KernelInfo {
+        &self.info
     }
 }
 
@@ -89,16 +96,17 @@ impl PalKernel {
     }
 
     fn translate(&self, platform: &AnyPlatform) -> Result<Executable, DeviceError> {
-        if self.metadata.uses(HiddenKind::PrintfBuffer) {
+        if self.info.metadata().uses(HiddenKind::PrintfBuffer) {
             return Err(self.refusal("uses buffered printf; build it with -mprintf-kind=hostcall"));
         }
-        platform.translate(&self.image, &self.metadata.name, self.descriptor_offset)
+        platform.translate(&self.image, &self.info.metadata().name, self.descriptor_offset)
     }
 
     /// The LDS bytes per workgroup and the private bytes per work-item that `launch` needs. As on
     /// hardware, the descriptor decides, whatever the metadata told the caller.
     pub fn segment_sizes(&self, launch: &Launch) -> (u32, u32) {
-        let dynamic = self.metadata.uses_dynamic_stack || self.descriptor.uses_dynamic_stack();
+        let dynamic =
+            self.info.metadata().uses_dynamic_stack || self.descriptor.uses_dynamic_stack();
         let stack = if dynamic { launch.stack_bytes } else { 0 };
         let lds = self.descriptor.group_segment_fixed_size();
         let private = self.descriptor.private_segment_fixed_size();
@@ -120,6 +128,8 @@ impl PalKernel {
     }
 
     fn refusal(&self, reason: &str) -> DeviceError {
-        DeviceError::Unsupported(format!("the kernel {} {reason}", self.metadata.name).into())
+        DeviceError::Unsupported(
+            format!("the kernel {} {reason}", self.info.metadata().name).into(),
+        )
     }
 }

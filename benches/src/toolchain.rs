@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 pub const TARGETS: [&str; 2] = ["gfx90a", "gfx1030"];
 
 /// Cargo's output directory for the profile that this program was built with.
-fn profile_dir() -> Result<PathBuf> {
+pub fn profile_dir() -> Result<PathBuf> {
     let mut dir = std::env::current_exe()?;
     dir.pop();
     if dir.ends_with("deps") {

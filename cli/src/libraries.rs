@@ -1,8 +1,10 @@
-//! Where this command's own `libamdhip64` libraries are.
+//! Where this command's own `libamdhip64` and `libhiprtc` libraries are.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::{env, fs};
+
+use hip_exports::Library;
 
 use crate::Failure;
 
@@ -31,6 +33,5 @@ pub fn directory() -> Result<PathBuf, Failure> {
 
 /// The name that only our library has, given the soname that it shares with AMD's.
 pub fn own_name(soname: &str) -> Option<String> {
-    let major: u8 = soname.strip_prefix("libamdhip64.so.")?.parse().ok()?;
-    Some(format!("libanyhip_so{major}.so"))
+    Library::all().find(|library| library.soname() == soname).map(Library::file_name)
 }

@@ -1,10 +1,10 @@
-//! The options that all subcommands share. Each stands for one `ANYHIP_*` variable.
+//! The options that set the runtime up. Each stands for one `ANYHIP_*` variable.
 
 use std::ffi::OsString;
 use std::{env, path};
 
 use clap::{Arg, ArgMatches, value_parser};
-use hip_api::{Runtime, Setting, Settings};
+use hip_api::{BackendKind, Runtime, Setting, Settings};
 
 use crate::Failure;
 
@@ -16,8 +16,9 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn arguments() -> impl Iterator<Item = Arg> {
-        Setting::ALL.iter().map(|setting| {
+    /// The options whose names `wanted` takes.
+    pub fn arguments(wanted: fn(&str) -> bool) -> impl Iterator<Item = Arg> {
+        Setting::ALL.iter().filter(move |setting| wanted(setting.option)).map(|setting| {
             Arg::new(setting.option)
                 .long(setting.option)
                 .value_name(setting.value_name)
@@ -27,22 +28,26 @@ impl Options {
         })
     }
 
-    pub fn new(arguments: &ArgMatches) -> Result<Self, Failure> {
+    /// Reads those options, and their variables.
+    pub fn new(arguments: &ArgMatches, wanted: fn(&str) -> bool) -> Result<Self, Failure> {
         let given = |setting: &Setting| {
-            let value = arguments.get_one::<OsString>(setting.option)?;
+            let value =
+                wanted(setting.option).then(|| arguments.get_one::<OsString>(setting.option))??;
             // The program may change its directory before it reads the variable.
-            let absolute = path::absolute(value).ok().filter(|_| setting.value_name == "DIR");
+            let absolute =
+                path::absolute(value).ok().filter(|_| matches!(setting.value_name, "DIR" | "PATH"));
             Some(absolute.map_or_else(|| value.clone(), OsString::from))
         };
-        let settings =
-            Settings::default().with(|s| given(s).or_else(|| env::var_os(s.variable)))?;
+        let settings = Settings::default()
+            .with(|s| given(s).or_else(|| env::var_os(s.variable).filter(|_| wanted(s.option))))?;
         let variables = Setting::ALL.iter().filter_map(|s| Some((s.variable, given(s)?))).collect();
         Ok(Self { settings, variables })
     }
 
     /// Refuses a backend or target that was asked for and cannot be had, before any program starts.
     pub fn check_devices(&self) -> Result<(), Failure> {
-        if self.settings.backend.is_some() || self.settings.arch.is_some() {
+        let Settings { backend, arch, .. } = self.settings;
+        if backend != Some(BackendKind::Null) && (backend.is_some() || arch.is_some()) {
             Runtime::new(self.settings.clone())?;
         }
         Ok(())

@@ -27,9 +27,12 @@ pub fn exec(options: &Options, words: &[OsString]) -> Result<Infallible, Failure
     command.args(arguments).envs(options.variables.iter().cloned());
     let search_path = [Some(directory.clone().into()), env::var_os("LD_LIBRARY_PATH")];
     command.env("LD_LIBRARY_PATH", list(search_path));
-    if let Some(library) = shadowed_library(program).filter(|name| directory.join(name).exists()) {
-        // By its bare name, because this list is also split at spaces.
-        command.env("LD_PRELOAD", list([env::var_os("LD_PRELOAD"), Some(library.into())]));
+    let mut shadowed = shadowed_libraries(program).unwrap_or_default();
+    shadowed.retain(|name| directory.join(name).exists());
+    if !shadowed.is_empty() {
+        // By their bare names, because this list is also split at spaces.
+        command
+            .env("LD_PRELOAD", list([env::var_os("LD_PRELOAD"), Some(shadowed.join(":").into())]));
     }
 
     let error = command.exec();
@@ -43,9 +46,9 @@ fn list(entries: [Option<OsString>; 2]) -> OsString {
     entries.join(OsStr::new(":"))
 }
 
-/// Our library for a program whose `DT_RPATH`, which the loader searches before `LD_LIBRARY_PATH`,
+/// Our libraries for a program whose `DT_RPATH`, which the loader searches before `LD_LIBRARY_PATH`,
 /// could lead it to AMD's. Once ours is preloaded, its soname ends the search before it starts.
-fn shadowed_library(program: &OsStr) -> Option<String> {
+fn shadowed_libraries(program: &OsStr) -> Option<Vec<String>> {
     let file = &ReadCache::new(File::open(locate(program)?).ok()?);
     let sections = FileHeader64::<LE>::parse(file).ok()?.sections(LE, file).ok()?;
     let (entries, strings) = sections.dynamic(LE, file).ok()??;
@@ -54,8 +57,8 @@ fn shadowed_library(program: &OsStr) -> Option<String> {
     if tagged(DT_RPATH).next().is_none() || tagged(DT_RUNPATH).next().is_some() {
         return None;
     }
-    let mut needed = tagged(DT_NEEDED).filter_map(|entry| strings.get(entry.val32(LE)?).ok());
-    needed.find_map(|soname| libraries::own_name(str::from_utf8(soname).ok()?))
+    let needed = tagged(DT_NEEDED).filter_map(|entry| strings.get(entry.val32(LE)?).ok());
+    Some(needed.filter_map(|soname| libraries::own_name(str::from_utf8(soname).ok()?)).collect())
 }
 
 fn locate(program: &OsStr) -> Option<PathBuf> {

@@ -1,5 +1,5 @@
 //! Generates this version's exports.
 
 fn main() -> std::io::Result<()> {
-    hip_exports::build_library(6)
+    hip_exports::Library::Runtime(6).build()
 }

@@ -18,7 +18,7 @@ pub enum BackendKind {
     PalNvidia,
     /// The CPU, on translated code.
     PalCpu,
-    /// Nothing: a device that only stands for a target.
+    /// Nothing: [devices](crate::offline) that only stand for targets, and so make no [`Runtime`](crate::Runtime).
     Null,
 }
 
@@ -38,13 +38,14 @@ impl BackendKind {
 
     /// Finds out whether this backend works here, and if not, why.
     pub fn probe(self, settings: &Settings) -> Result {
-        self.open(settings).map(drop)
+        if self == Self::Null { Ok(()) } else { self.open(settings).map(drop) }
     }
 
     fn open(self, settings: &Settings) -> Result<Backend> {
         let opened = match self {
             Self::PalCpu => PalBackend::cpu(cpu_config(settings)).map(Backend::from),
-            Self::Roc | Self::PalNvidia | Self::Null => {
+            Self::Null => return Err(Error::Offline),
+            Self::Roc | Self::PalNvidia => {
                 Err(DeviceError::Unsupported("this version of anyhip does not include it".into()))
             }
         };

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use amd_common::device::OnlineDevice;
 use parking_lot::Mutex;
 
+use crate::offline::NullDevice;
 use crate::order::Queues;
 use crate::runtime::Shared;
 use crate::{
@@ -63,6 +64,11 @@ impl Device {
     /// The device's fixed properties.
     pub fn info(&self) -> &DeviceInfo {
         &self.0.info
+    }
+
+    /// The null device for the same target, which is what compiles for this one.
+    pub fn offline(&self) -> NullDevice {
+        self.0.shared.compiler.device(self.info().target)
     }
 
     /// How much memory the device has, and how much is free.

@@ -5,6 +5,7 @@
 use std::io;
 use std::path::PathBuf;
 
+use crate::offline::CompileError;
 use crate::{ArgumentsError, BackendKind, CodeError, DeviceError};
 
 /// The result of a call to the runtime.
@@ -17,13 +18,15 @@ pub enum Error {
     Setting { option: &'static str, variable: &'static str, value: Box<str>, reason: Box<str> },
     #[error("the {backend} backend is not available: {reason}")]
     BackendAbsent { backend: BackendKind, reason: Box<str> },
+    #[error("a null device only compiles and answers queries; it cannot allocate, copy or launch")]
+    Offline,
     #[error("there is no device {ordinal} among the {count} devices")]
     NoSuchDevice { ordinal: usize, count: usize },
     #[error("the {0} belongs to another device")]
     WrongDevice(&'static str),
     #[error("a stack of {requested} bytes is more than the device's {limit} per work-item")]
     StackTooLarge { requested: usize, limit: u32 },
-    #[error("{} cannot be read: {cause}", path.display())]
+    #[error("{} cannot be read: {}", path.display(), plainly(*cause))]
     File { path: PathBuf, cause: io::ErrorKind },
     #[error("the module has no {what} named `{name}`")]
     NotFound { what: &'static str, name: Box<str> },
@@ -41,9 +44,19 @@ pub enum Error {
     Capture(#[from] CaptureError),
     #[error(transparent)]
     Graph(#[from] GraphError),
+    #[error(transparent)]
+    Compile(#[from] CompileError),
     /// The backend failed, or found fault with a code object or a running kernel.
     #[error(transparent)]
     Device(DeviceError),
+}
+
+fn plainly(cause: io::ErrorKind) -> String {
+    match cause {
+        io::ErrorKind::NotFound => "there is no such file".into(),
+        io::ErrorKind::InvalidInput => "it is not a regular file".into(),
+        other => other.to_string(),
+    }
 }
 
 impl From<CodeError> for Error {

@@ -1,5 +1,6 @@
-//! Kernels: the checks on a launch, and occupancy.
+//! Kernels: the checks on a launch.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use amd_common::device::{Kernel, Launch};
@@ -7,9 +8,10 @@ use amd_common::kernel::Geometry;
 use smallvec::SmallVec;
 
 use crate::operation::Work;
-use crate::{Arguments, Device, KernelMetadata, LaunchError, Operation, Pod, Result};
+use crate::{Arguments, Device, KernelInfo, LaunchError, Operation, Pod, Result};
 
-/// A kernel of a [`Module`](crate::Module), ready for the streams of that module's device.
+/// A kernel of a [`Module`](crate::Module), ready for the streams of that module's device. Its
+/// signature and occupancy are those of the [`KernelInfo`] that it dereferences to.
 #[derive(Clone)]
 pub struct Function {
     pub(crate) device: Device,
@@ -59,11 +61,6 @@ impl Function {
     /// The device that the kernel is loaded on.
     pub fn device(&self) -> &Device {
         &self.device
-    }
-
-    /// What the compiler recorded about the kernel.
-    pub fn metadata(&self) -> &KernelMetadata {
-        self.kernel.metadata()
     }
 
     /// Lays arguments out for the kernel, checking their number and sizes.
@@ -118,36 +115,13 @@ impl Function {
         let workgroup = block.map(|count| count as u16);
         Ok(Geometry { grid, workgroup, dynamic_lds_bytes: shared_bytes as u32 })
     }
+}
 
-    /// The most work-items that a block of this kernel can have.
-    pub fn max_block_size(&self) -> u32 {
-        self.metadata().max_workgroup_size.min(self.device.info().max_workgroup_size)
-    }
+impl Deref for Function {
+    type Target = KernelInfo;
 
-    /// The most dynamic shared memory that a block of this kernel can have.
-    pub fn max_shared_bytes(&self) -> u32 {
-        self.device.info().max_lds_bytes.saturating_sub(self.metadata().lds_bytes)
-    }
-
-    /// How many such blocks one compute unit keeps in progress together, as waves and LDS allow.
-    pub fn blocks_per_compute_unit(&self, block_size: u32, shared_bytes: usize) -> u32 {
-        let (device, kernel) = (self.device.info(), self.metadata());
-        if !(1..=device.max_workgroup_size).contains(&block_size) {
-            return 0;
-        }
-        let lanes = block_size.next_multiple_of(kernel.wave_size.max(1));
-        let lds_bytes = shared_bytes.saturating_add(kernel.lds_bytes as usize);
-        let by_lds = device.max_lds_bytes as usize / lds_bytes.max(1);
-        (device.max_workitems_per_compute_unit / lanes).min(by_lds as u32)
-    }
-
-    /// The largest block size, up to `limit`, among those that keep the most work-items in
-    /// progress.
-    pub fn best_block_size(&self, shared_bytes: usize, limit: u32) -> u32 {
-        let limit = limit.min(self.max_block_size());
-        let wave_size = self.metadata().wave_size.max(1);
-        let sizes = (wave_size..=limit).step_by(wave_size as usize);
-        let resident = |&size: &u32| size * self.blocks_per_compute_unit(size, shared_bytes);
-        sizes.max_by_key(resident).unwrap_or(limit)
+    #[inline]
+    fn deref(&self) -> &KernelInfo {
+        self.kernel.info()
     }
 }

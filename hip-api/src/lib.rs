@@ -15,6 +15,8 @@
 //! # Ok::<(), hip_api::Error>(())
 //! ```
 //!
+//! [`offline`] compiles for any AMD GPU with none at hand, and [`inspect`] tells what a binary holds.
+//!
 //! There is no global state: a [`Runtime`] has [`Device`]s, and everything made from a device keeps
 //! it alive. All checks, and the order of work among [`Stream`]s, are written here, once for every
 //! backend. What remains `unsafe` is running a kernel, which may write wherever its arguments
@@ -31,7 +33,9 @@ mod error;
 mod event;
 mod function;
 mod graph;
+pub mod inspect;
 mod module;
+pub mod offline;
 mod operation;
 mod order;
 mod runtime;
@@ -47,7 +51,9 @@ pub use amd_common::device::{
     DeviceError, DeviceInfo, Extent, FaultKind, MemoryKind, MemoryUsage, Pattern,
 };
 pub use amd_common::isa::TargetId;
-pub use amd_common::kernel::{Arguments, ArgumentsError, KernelMetadata};
+pub use amd_common::kernel::{
+    Arguments, ArgumentsError, KernelInfo, KernelMetadata, Limit, Occupancy,
+};
 pub use backend::{BackendKind, jit_status};
 pub use backend_pal::{Tier, VectorIsa};
 pub use buffer::Buffer;
@@ -58,7 +64,7 @@ pub use error::{CaptureError, Error, GraphError, LaunchError, MemoryError, Resul
 pub use event::Event;
 pub use function::{Argument, Function, LaunchShape};
 pub use graph::{ExecutableGraph, Graph, NodeId};
-pub use module::Module;
+pub use module::{Module, read_binary};
 pub use operation::{Operation, Place};
 pub use runtime::Runtime;
 pub use settings::{OnFault, Setting, Settings};

@@ -22,6 +22,13 @@ pub struct Module {
     variables: Mutex<Vec<Allocation>>,
 }
 
+/// Reads a file that holds a code object, or a plain or compressed bundle.
+pub fn read_binary(path: impl AsRef<Path>) -> Result<FatBinary> {
+    let path = path.as_ref();
+    let image = fs::read(path).map_err(|e| Error::File { path: path.into(), cause: e.kind() })?;
+    Ok(FatBinary::parse(image)?)
+}
+
 impl Module {
     /// Loads a code object, or the code for this device from a plain or compressed bundle.
     pub fn load(device: &Device, image: impl Into<Vec<u8>>) -> Result<Self> {
@@ -30,10 +37,7 @@ impl Module {
 
     /// Like [`load`](Self::load), from a file.
     pub fn load_file(device: &Device, path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let image =
-            fs::read(path).map_err(|e| Error::File { path: path.into(), cause: e.kind() })?;
-        Self::load(device, image)
+        Self::load_in_place(device, &read_binary(path)?, &[])
     }
 
     /// Loads a copy of the device's code, so that the memory behind `binary` is free afterwards.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::allocations::Allocations;
 use crate::backend::{Backend, OpenDevices};
 use crate::capture::Captures;
+use crate::offline::NullBackend;
 use crate::{
     Allocation, AllocationKind, BackendKind, Device, Error, MemoryError, OnFault, Result, Settings,
     TargetId,
@@ -22,6 +23,7 @@ pub(crate) struct Shared {
     pub on_fault: OnFault,
     pub allocations: Allocations,
     pub captures: Captures,
+    pub compiler: NullBackend,
 }
 
 impl Runtime {
@@ -38,6 +40,7 @@ impl Runtime {
             on_fault: settings.on_fault,
             allocations: Allocations::default(),
             captures: Captures::default(),
+            compiler: NullBackend::new(settings.offline_config()),
         });
         let devices = opened.open_devices(&settings, carried).map_err(Error::Device)?;
         let devices = devices.into_iter().enumerate();

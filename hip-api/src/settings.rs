@@ -30,6 +30,8 @@ pub struct Settings {
     pub llvm: Option<PathBuf>,
     /// The CPU's vector instructions to compile for, or `None` for its best.
     pub vectors: Option<VectorIsa>,
+    /// The comgr library that compiles HIP source, or `None` for the one that the system has.
+    pub comgr: Option<PathBuf>,
 }
 
 /// What happens once a kernel's fault has been printed.
@@ -72,7 +74,10 @@ impl Setting {
             variable: "ANYHIP_ARCH",
             value_name: "TARGET",
             help: "The AMD target that the device reports, such as gfx90a",
-            apply: |settings, text| parse(text).map(|arch| settings.arch = Some(arch)),
+            apply: |settings, text| {
+                settings.arch = (text != TargetId::PLACEHOLDER).then(|| parse(text)).transpose()?;
+                Ok(())
+            },
         },
         Self {
             option: "devices",
@@ -86,10 +91,7 @@ impl Setting {
             variable: "ANYHIP_CACHE_DIR",
             value_name: "DIR",
             help: "Where compiled kernels are kept between runs",
-            apply: |settings, text| {
-                settings.cache_dir = Some(std::path::absolute(text).map_err(|e| e.to_string())?);
-                Ok(())
-            },
+            apply: |settings, text| absolute(text).map(|dir| settings.cache_dir = Some(dir)),
         },
         Self {
             option: "on-fault",
@@ -129,6 +131,13 @@ impl Setting {
             help: "The vector instructions to compile for: avx2 or avx512",
             apply: |settings, text| parse(text).map(|vectors| settings.vectors = Some(vectors)),
         },
+        Self {
+            option: "comgr",
+            variable: "ANYHIP_COMGR",
+            value_name: "PATH",
+            help: "The comgr library that compiles HIP source",
+            apply: |settings, text| absolute(text).map(|path| settings.comgr = Some(path)),
+        },
     ];
 }
 
@@ -138,12 +147,13 @@ impl Default for Settings {
             backend: None,
             arch: None,
             devices: 1,
-            cache_dir: user_cache_dir().map(|cache| cache.join("anyhip")),
+            cache_dir: amd_common::cache::default_dir(),
             on_fault: OnFault::Error,
             threads: 0,
             tier: Tier::default(),
             llvm: None,
             vectors: None,
+            comgr: None,
         }
     }
 }
@@ -185,12 +195,11 @@ fn parse<T: FromStr<Err: Display>>(text: &OsStr) -> Result<T, String> {
     text.to_string_lossy().parse().map_err(|error: T::Err| error.to_string())
 }
 
+fn absolute(text: &OsStr) -> Result<PathBuf, String> {
+    std::path::absolute(text).map_err(|error| error.to_string())
+}
+
 fn count(text: &OsStr, allowed: RangeInclusive<usize>) -> Result<usize, String> {
     let number = parse(text).ok().filter(|number| allowed.contains(number));
     number.ok_or_else(|| format!("expected a number from {} to {}", allowed.start(), allowed.end()))
-}
-
-fn user_cache_dir() -> Option<PathBuf> {
-    let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))
 }

@@ -41,7 +41,9 @@ pub(super) fn read_entries(mut bundle: impl Read) -> Result<Vec<Entry>, CodeErro
         // An id is `<kind>-<triple>-<target id>`, with a triple of three or four parts.
         let id = printable(&id);
         let label = id.find("-gfx").map_or(&*id, |dash| &id[dash + 1..]);
-        entries.push(Entry { label: label.into(), target: label.parse().ok(), size, offset });
+        if label != TargetId::PLACEHOLDER {
+            entries.push(Entry { label: label.into(), target: label.parse().ok(), size, offset });
+        }
     }
     Ok(entries)
 }

@@ -13,7 +13,7 @@ use super::image::Image;
 use super::loader::Layout;
 use super::metadata::{self, bad_kernel};
 use super::names::NameIndex;
-use super::{CodeError, Entry, MAX_CODE_OBJECT_BYTES};
+use super::{BITCODE_MAGIC, CodeError, Entry, MAX_CODE_OBJECT_BYTES, is_hsail};
 use crate::descriptor::KernelDescriptor;
 use crate::isa::{Feature, Processor, TargetId};
 use crate::kernel::KernelMetadata;
@@ -34,6 +34,8 @@ pub struct CodeObject {
     kernels: OnceLock<Result<NameIndex<Bytes>, CodeError>>,
     /// Variables and kernel descriptors.
     objects: OnceLock<Result<NameIndex<Range<u64>>, CodeError>>,
+    /// The symbols that are plain numbers.
+    constants: OnceLock<Option<NameIndex<u64>>>,
 }
 
 impl CodeObject {
@@ -55,8 +57,8 @@ impl CodeObject {
         }
         let layout = Layout::new(header.program_headers(LE, &*bytes)?, &bytes)?;
         let notes = metadata_notes(&bytes)?;
-        let (kernels, objects) = Default::default();
-        Ok(Self { bytes, version, target, layout, notes, kernels, objects })
+        let (kernels, objects, constants) = Default::default();
+        Ok(Self { bytes, version, target, layout, notes, kernels, objects, constants })
     }
 
     /// A copy that no longer depends on the memory or the file that this one was read from.
@@ -123,13 +125,50 @@ impl CodeObject {
         }
         Ok((offset, descriptor))
     }
+
+    /// The vector registers that a kernel uses, without its accumulation registers. The metadata has only
+    /// what both take together, so unless a recent clang left the count as a symbol, it may be too high.
+    pub fn vgprs(&self, kernel: &KernelMetadata) -> u32 {
+        if kernel.agpr_count == 0 {
+            return kernel.vgpr_count;
+        }
+        let constants = self.constants.get_or_init(|| index_constants(&self.bytes).ok()).as_ref();
+        let stated =
+            constants.and_then(|constants| constants.get(&format!("{}.num_vgpr", kernel.name)));
+        let shared =
+            if self.target.processor.unified_register_file { kernel.agpr_count } else { 0 };
+        stated.map_or(kernel.vgpr_count.saturating_sub(shared), |&count| count as u32)
+    }
+
+    /// The offset of a kernel's first instruction, and its code up to the end of its function.
+    pub fn kernel_code(&self, kernel: &KernelMetadata) -> Result<(usize, &[u8]), CodeError> {
+        let (offset, descriptor) = self.descriptor(kernel)?;
+        let entry = offset.wrapping_add_signed(descriptor.entry_offset() as isize);
+        let code = self.layout.stored_at(entry);
+        let symbols = sections(&self.bytes)?.symbols(LE, &*self.bytes, elf::SHT_DYNSYM)?;
+        // Hand-written kernels may state no size, and then end where the next one starts.
+        let ends = symbols.iter().filter(|symbol| symbol.st_type() == elf::STT_FUNC).filter_map(
+            |symbol| {
+                let distance = symbol.st_value(LE).checked_sub(entry as u64)?;
+                Some(if distance == 0 { symbol.st_size(LE) } else { distance })
+                    .filter(|&end| end != 0)
+            },
+        );
+        Ok((entry, &code[..ends.fold(code.len() as u64, u64::min) as usize]))
+    }
 }
 
 /// Describes a bare code object as a bundle would, finding its size from its own tables.
 pub(super) fn describe(image: &Image) -> Result<Entry, CodeError> {
     let start = image.slice(0, size_of::<Header>() as u64, "the ELF header")?;
     if !start.starts_with(&elf::ELFMAG) {
-        return Err(CodeError::corrupt("the code object is not an ELF file"));
+        return Err(match start.starts_with(BITCODE_MAGIC) {
+            true => CodeError::unsupported("LLVM bitcode that has not been linked"),
+            false => CodeError::corrupt("the code object is not an ELF file"),
+        });
+    }
+    if is_hsail(&start) {
+        return Err(CodeError::Hsail);
     }
     let header = Header::parse(&*start)?;
     if header.e_machine(LE) != elf::EM_AMDGPU {
@@ -227,12 +266,22 @@ fn index_objects(file: &Bytes) -> Result<NameIndex<Range<u64>>, CodeError> {
     Ok(NameIndex::new(objects))
 }
 
+fn index_constants(file: &Bytes) -> Result<NameIndex<u64>, CodeError> {
+    let table = sections(file)?.symbols(LE, &**file, elf::SHT_SYMTAB)?;
+    let constants = table.iter().filter(|symbol| symbol.is_absolute(LE));
+    let named = constants
+        .map(|symbol| Ok((file.slice_ref(table.symbol_name(LE, symbol)?), symbol.st_value(LE))));
+    named.collect::<Result<Vec<_>, _>>().map(NameIndex::new)
+}
+
 pub(super) fn is_host_binary(file: &[u8]) -> bool {
-    Header::parse(file).is_ok_and(|header| header.e_machine(LE) != elf::EM_AMDGPU)
+    Header::parse(file).is_ok_and(|header| {
+        header.e_machine(LE) != elf::EM_AMDGPU && !is_hsail(&file[..size_of::<Header>()])
+    })
 }
 
 /// The contents of a host binary's section, if it has any.
-pub(super) fn host_section(file: &Bytes, name: &[u8]) -> Result<Option<Bytes>, CodeError> {
+pub fn host_section(file: &Bytes, name: &[u8]) -> Result<Option<Bytes>, CodeError> {
     let section = sections(file)?.section_by_name(LE, name);
     let data = section.map(|(_, section)| section.data(LE, &**file)).transpose()?;
     Ok(data.filter(|data| !data.is_empty()).map(|data| file.slice_ref(data)))

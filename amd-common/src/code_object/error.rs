@@ -8,6 +8,11 @@ pub enum CodeError {
     /// The bytes start with no known magic number.
     #[error("the image is neither an AMD GPU code object nor an offload bundle")]
     UnknownFormat,
+    /// The bytes are HSAIL, as text, as BRIG or in an ELF container.
+    #[error(
+        "the input is HSAIL, which needs a finalizer, and none is available; build it from source"
+    )]
+    Hsail,
     /// A host executable or library has no `.hip_fatbin` section.
     #[error("the file is a host binary that carries no HIP device code")]
     NoDeviceCode,

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::ffi::c_void;
+use std::io::Read;
 
 use bytes::Bytes;
 use object::elf::ELFMAG;
@@ -9,8 +10,11 @@ use object::elf::ELFMAG;
 use super::compressed::{self, Compression};
 use super::error::at_most;
 use super::image::Image;
-use super::{CodeError, CodeObject, Entry, MAX_CODE_OBJECT_BYTES, bundle, elf};
+use super::{CodeError, CodeObject, Entry, MAX_CODE_OBJECT_BYTES, bundle, elf, is_hsail};
 use crate::isa::TargetId;
+
+/// Enough of an unknown file to get past the licence at the top of HSAIL text.
+const HSAIL_PROBE_BYTES: u64 = 16 << 10;
 
 /// A plain bundle, a compressed bundle or a bare code object, of which only the list of targets has
 /// been read.
@@ -69,7 +73,9 @@ impl FatBinary {
         } else if bundle::MAGIC.starts_with(&magic) {
             bundle::read_entries(image.reader(0))?
         } else {
-            return Err(CodeError::UnknownFormat);
+            let mut start = Vec::new();
+            let _ = image.reader(0).take(HSAIL_PROBE_BYTES).read_to_end(&mut start);
+            return Err(if is_hsail(&start) { CodeError::Hsail } else { CodeError::UnknownFormat });
         };
         Ok(Self { image, compression, entries })
     }
@@ -98,29 +104,39 @@ impl FatBinary {
         self.entries.iter().filter_map(|entry| entry.target)
     }
 
-    /// Extracts the code that best fits the first of the `accepted` targets that any code fits.
-    pub fn select(&self, accepted: &[TargetId]) -> Result<CodeObject, CodeError> {
-        for device in accepted {
+    /// The entry that best fits the first of the `accepted` targets that any entry fits, with that target.
+    pub fn best_entry(&self, accepted: &[TargetId]) -> Result<(&Entry, TargetId), CodeError> {
+        let best_for = |device: &TargetId| {
             let fitting = self.entries.iter().filter_map(|e| Some((e, e.target?.fit(device)?)));
-            if let Some((entry, _)) = fitting.min_by_key(|&(_, fit)| Reverse(fit)) {
-                let code = self.extract(entry)?;
-                // Old bundle ids leave out modes that the ELF header states.
-                return match code.target() {
-                    target if target.runs_on(device) => Ok(code),
-                    target => Err(no_usable_target([target.to_string()].into(), accepted)),
-                };
-            }
+            Some((fitting.min_by_key(|&(_, fit)| Reverse(fit))?.0, *device))
+        };
+        let found = || self.entries.iter().map(|entry| entry.label.clone()).collect();
+        accepted.iter().find_map(best_for).ok_or_else(|| no_usable_target(found(), accepted))
+    }
+
+    /// Extracts the code of the [`best_entry`](Self::best_entry).
+    pub fn select(&self, accepted: &[TargetId]) -> Result<CodeObject, CodeError> {
+        let (entry, device) = self.best_entry(accepted)?;
+        let code = self.extract(entry)?;
+        // Old bundle ids leave out modes that the ELF header states.
+        match code.target() {
+            target if target.runs_on(&device) => Ok(code),
+            target => Err(no_usable_target([target.to_string()].into(), accepted)),
         }
-        Err(no_usable_target(self.entries.iter().map(|e| e.label.clone()).collect(), accepted))
     }
 
     /// Extracts one of [`entries`](Self::entries). Uncompressed code is not copied.
     pub fn extract(&self, entry: &Entry) -> Result<CodeObject, CodeError> {
+        CodeObject::parse(self.contents(entry)?)
+    }
+
+    /// The bytes of one of [`entries`](Self::entries), which may be bitcode as well as a code object.
+    pub fn contents(&self, entry: &Entry) -> Result<Bytes, CodeError> {
         at_most(MAX_CODE_OBJECT_BYTES, entry.size, "bytes in one code object")?;
-        CodeObject::parse(match &self.compression {
-            Some(compression) => compression.extract(&self.image, entry)?,
-            None => self.image.slice(entry.offset, entry.size, "the code object")?,
-        })
+        match &self.compression {
+            Some(compression) => compression.extract(&self.image, entry),
+            None => self.image.slice(entry.offset, entry.size, "the code object"),
+        }
     }
 }
 

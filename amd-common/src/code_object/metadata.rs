@@ -53,6 +53,8 @@ pub(super) fn parse_kernel(entry: &[u8]) -> Result<KernelMetadata, CodeError> {
             b".sgpr_count" => kernel.sgpr_count = cursor.u32()?,
             b".vgpr_count" => kernel.vgpr_count = cursor.u32()?,
             b".agpr_count" => kernel.agpr_count = cursor.u32()?,
+            b".sgpr_spill_count" => kernel.sgpr_spills = cursor.u32()?,
+            b".vgpr_spill_count" => kernel.vgpr_spills = cursor.u32()?,
             b".max_flat_workgroup_size" => kernel.max_workgroup_size = cursor.u32()?,
             b".reqd_workgroup_size" => kernel.required_workgroup_size = parse_shape(cursor)?,
             b".uses_dynamic_stack" => kernel.uses_dynamic_stack = cursor.flag()?,
@@ -111,18 +113,8 @@ fn parse_argument(cursor: &mut Cursor, kernel: &mut KernelMetadata) -> Result<u6
 }
 
 fn explicit_kind(name: &[u8]) -> Result<ArgumentKind, CodeError> {
-    Ok(match name {
-        b"by_value" => ArgumentKind::ByValue,
-        b"global_buffer" => ArgumentKind::GlobalBuffer,
-        b"dynamic_shared_pointer" => ArgumentKind::DynamicSharedPointer,
-        b"image" => ArgumentKind::Image,
-        b"sampler" => ArgumentKind::Sampler,
-        b"pipe" => ArgumentKind::Pipe,
-        b"queue" => ArgumentKind::Queue,
-        _ => {
-            return Err(CodeError::unsupported(format!("the argument kind `{}`", printable(name))));
-        }
-    })
+    let known = ArgumentKind::ALL.into_iter().find(|kind| kind.name().as_bytes() == name);
+    known.ok_or_else(|| CodeError::unsupported(format!("the argument kind `{}`", printable(name))))
 }
 
 fn hidden_kind(name: &[u8]) -> Option<HiddenKind> {

@@ -7,10 +7,12 @@
 //! No input is trusted. Whatever is truncated, corrupt or over the limits below is a [`CodeError`].
 
 mod bundle;
+mod bundler;
 mod compressed;
 mod elf;
 mod error;
 mod fat_binary;
+mod hsail;
 mod image;
 mod loader;
 mod metadata;
@@ -18,11 +20,16 @@ mod msgpack;
 mod names;
 
 pub use bundle::Entry;
+pub use bundler::{compress_bundle, write_bundle};
 pub use bytes::Bytes;
-pub use elf::CodeObject;
+pub use elf::{CodeObject, host_section};
 pub use error::CodeError;
 pub use fat_binary::FatBinary;
+pub use hsail::is_hsail;
 pub use image::map_file;
+
+/// How LLVM bitcode starts.
+pub const BITCODE_MAGIC: &[u8; 4] = b"BC\xc0\xde";
 
 /// The most entries that a bundle may have.
 pub const MAX_BUNDLE_ENTRIES: u64 = 4096;

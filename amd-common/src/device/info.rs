@@ -1,6 +1,6 @@
 //! What a device says about itself.
 
-use crate::isa::TargetId;
+use crate::isa::{Processor, TargetId};
 
 /// A device's fixed properties and limits.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,6 +37,33 @@ pub struct DeviceInfo {
     pub host_native_atomics: bool,
     /// Whether all workgroups of a launch can wait for each other.
     pub cooperative_launch: bool,
+}
+
+impl DeviceInfo {
+    /// What holds for every card with this target. What differs among them is left at zero, or at one
+    /// compute unit.
+    pub fn of_target(name: String, target: TargetId) -> Self {
+        let (processor, wave_size) = (target.processor, target.processor.wave_size);
+        let lanes = Processor::SIMDS * wave_size;
+        Self {
+            name,
+            target,
+            wave_size,
+            compute_units: 1,
+            max_workitems_per_compute_unit: lanes * processor.max_waves_per_simd(),
+            max_workgroup_size: Processor::MAX_WORKGROUP_SIZE,
+            max_lds_bytes: processor.max_lds_bytes(),
+            max_private_bytes: processor.max_private_bytes(),
+            registers_per_workgroup: lanes * processor.vgprs_per_simd(wave_size),
+            total_memory: 0,
+            l2_cache_bytes: 0,
+            clock_khz: 0,
+            wall_clock_khz: 0,
+            integrated: processor.is_integrated,
+            host_native_atomics: false,
+            cooperative_launch: false,
+        }
+    }
 }
 
 /// Device memory at one moment, in bytes.

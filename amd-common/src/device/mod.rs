@@ -31,7 +31,7 @@ pub use info::{DeviceInfo, MemoryUsage};
 
 use crate::code_object::CodeObject;
 use crate::isa::TargetId;
-use crate::kernel::KernelMetadata;
+use crate::kernel::KernelInfo;
 
 /// Whether a device executes anything: [`Online`] or [`Offline`].
 pub trait Kind: sealed::Sealed {}
@@ -131,8 +131,8 @@ pub trait Program: Send + Sync {
 
 /// A kernel of a [`Program`], for launching on that device's queues.
 pub trait Kernel: Any + Send + Sync {
-    /// What the compiler recorded about the kernel.
-    fn metadata(&self) -> &KernelMetadata;
+    /// The kernel's signature, and how much of the device it needs.
+    fn info(&self) -> &KernelInfo;
 }
 
 /// Runs commands in the order of their submission, concurrently with other queues.

@@ -1,5 +1,6 @@
 //! Target ids, such as `gfx90a:sramecc+:xnack-`, and which code runs on which device.
 
+use std::cmp::Reverse;
 use std::fmt;
 use std::str::FromStr;
 
@@ -38,7 +39,7 @@ pub struct TargetId {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TargetError {
     /// The part before the first colon is not in the ISA table.
-    #[error("`{0}` is not a known AMD GPU processor (expected a name such as gfx90a or gfx1030)")]
+    #[error("`{}` is not a known AMD GPU processor; {}", .0.escape_debug(), advice(.0))]
     UnknownProcessor(String),
     /// A feature is misspelt, repeated or lacks its sign.
     #[error("`{0}` is not valid here: a target takes one of xnack+/- and one of sramecc+/-")]
@@ -53,7 +54,55 @@ pub enum TargetError {
     },
 }
 
+/// What to write in place of a name that is not a processor's.
+fn advice(name: &str) -> String {
+    if let Some(target) = TargetId::from_hsail_name(name) {
+        return format!("it is the legacy HSAIL name of {target}");
+    }
+    let typed: String = name.chars().take(32).flat_map(char::to_lowercase).collect();
+    let typed = typed.trim_start_matches("gfx");
+    let distance = |name: &&str| {
+        let known = name.trim_start_matches("gfx");
+        let shared = known.bytes().zip(typed.bytes()).take_while(|(a, b)| a == b).count();
+        (strsim::damerau_levenshtein(typed, known), Reverse(shared))
+    };
+    let mut names: Vec<_> = Processor::all().iter().map(|processor| processor.name).collect();
+    names.sort_by_cached_key(distance);
+    let tied = names.iter().take_while(|name| distance(name) == distance(&names[0])).count();
+    format!("the nearest names are {}", names[..tied.clamp(3, 8)].join(", "))
+}
+
 impl TargetId {
+    /// What AMD's tools print for an agent that is no GPU. Wherever targets are listed, it is passed over.
+    pub const PLACEHOLDER: &str = "gfx000";
+
+    /// The ISA table: each processor, in each state of the modes that it has.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let states = |supported| {
+            [Feature::Any, Feature::Off, Feature::On].into_iter().take(if supported {
+                3
+            } else {
+                1
+            })
+        };
+        Processor::all().iter().flat_map(move |processor| {
+            states(processor.supports_sramecc).flat_map(move |sramecc| {
+                states(processor.supports_xnack).map(move |xnack| Self {
+                    processor,
+                    sramecc,
+                    xnack,
+                })
+            })
+        })
+    }
+
+    /// Reads the targets in text that separates them with commas, semicolons or white space, as
+    /// CMake and `rocm_agent_enumerator` do.
+    pub fn parse_list(text: &str) -> Result<Vec<Self>, TargetError> {
+        let names = text.split(|c: char| c == ',' || c == ';' || c.is_whitespace());
+        names.filter(|name| !["", Self::PLACEHOLDER].contains(name)).map(str::parse).collect()
+    }
+
     /// The target that leaves both modes unstated.
     pub const fn new(processor: &'static Processor) -> Self {
         Self { processor, sramecc: Feature::Any, xnack: Feature::Any }
@@ -142,6 +191,31 @@ mod tests {
         }
         let error = "gfx1030:xnack+".parse::<TargetId>().unwrap_err();
         assert_eq!(error.to_string(), "gfx1030 has no xnack mode");
+    }
+
+    #[test]
+    fn unknown_names_get_the_nearest() {
+        let message = |text: &str| text.parse::<TargetId>().unwrap_err().to_string();
+        assert!(message("gfx90A").contains("names are gfx90a, "));
+        assert!(message("942").contains("names are gfx942, "));
+        assert!(message("gfx1021").contains("gfx1201"));
+        assert!(message("gfx1104").ends_with("names are gfx1100, gfx1101, gfx1102, gfx1103"));
+        assert!(message("gfx907").ends_with("legacy HSAIL name of gfx906:xnack+"));
+    }
+
+    #[test]
+    fn every_entry_of_the_table_parses_back() {
+        assert_eq!(TargetId::all().filter(|target| target.processor.name == "gfx90a").count(), 9);
+        for target in TargetId::all() {
+            assert_eq!(target.to_string().parse(), Ok(target));
+        }
+    }
+
+    #[test]
+    fn lists_pass_over_the_placeholder() {
+        let listed = TargetId::parse_list("gfx000\r\ngfx90a:xnack-;gfx1030, gfx906\n").unwrap();
+        let names: Vec<_> = listed.iter().map(TargetId::to_string).collect();
+        assert_eq!(names, ["gfx90a:xnack-", "gfx1030", "gfx906"]);
     }
 
     #[test]

@@ -1,8 +1,12 @@
 //! Kernels as the compiler describes them, and the packing of their arguments.
 
+mod info;
 mod kernarg;
+mod occupancy;
 
+pub use info::KernelInfo;
 pub use kernarg::{Arguments, ArgumentsError, DeviceServices, Geometry};
+pub use occupancy::{Limit, Occupancy};
 
 /// The kernel that runs a code object's constructors: launch it with one work-item after loading.
 pub const INIT_KERNEL: &str = "amdgcn.device.init";
@@ -38,10 +42,14 @@ pub struct KernelMetadata {
     pub wave_size: u32,
     /// Scalar registers in use.
     pub sgpr_count: u32,
-    /// Vector registers in use.
+    /// Vector registers in use, with the accumulation registers where they share one file.
     pub vgpr_count: u32,
     /// Accumulation registers in use.
     pub agpr_count: u32,
+    /// Scalar registers that the compiler had to keep elsewhere.
+    pub sgpr_spills: u32,
+    /// Vector registers that the compiler had to keep elsewhere.
+    pub vgpr_spills: u32,
     /// The launch bound: the most work-items that a workgroup may have.
     pub max_workgroup_size: u32,
     /// The only workgroup shape that the kernel supports, if it has one.
@@ -89,6 +97,32 @@ pub enum ArgumentKind {
     Pipe,
     /// An OpenCL device queue.
     Queue,
+}
+
+impl ArgumentKind {
+    /// All of them.
+    pub const ALL: [Self; 7] = [
+        Self::ByValue,
+        Self::GlobalBuffer,
+        Self::DynamicSharedPointer,
+        Self::Image,
+        Self::Sampler,
+        Self::Pipe,
+        Self::Queue,
+    ];
+
+    /// What the metadata calls it.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::ByValue => "by_value",
+            Self::GlobalBuffer => "global_buffer",
+            Self::DynamicSharedPointer => "dynamic_shared_pointer",
+            Self::Image => "image",
+            Self::Sampler => "sampler",
+            Self::Pipe => "pipe",
+            Self::Queue => "queue",
+        }
+    }
 }
 
 /// An argument that the runtime fills in.

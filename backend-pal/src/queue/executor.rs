@@ -91,8 +91,8 @@ impl Executor {
             .transpose()?;
 
         let Launch { geometry, arguments, .. } = launch;
-        self.kernarg.resize(kernel.metadata.kernarg_size as usize, 0);
-        kernel.metadata.write_kernarg(&mut self.kernarg, arguments, geometry, &services);
+        self.kernarg.resize(kernel.info.metadata().kernarg_size as usize, 0);
+        kernel.info.metadata().write_kernarg(&mut self.kernarg, arguments, geometry, &services);
         let (lds_bytes, private_bytes) = kernel.segment_sizes(launch);
         let dispatch = Dispatch {
             grid: geometry.grid,
@@ -106,7 +106,7 @@ impl Executor {
 
         session.map_or(Ok(()), |session| session.complete()).map_err(|error| DeviceError::Fault {
             kind: FaultKind::Other,
-            message: format!("the kernel {} {error}", kernel.metadata.name).into(),
+            message: format!("the kernel {} {error}", kernel.info.metadata().name).into(),
         })
     }
 }

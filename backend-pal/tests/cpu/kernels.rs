@@ -47,7 +47,7 @@ impl Rig {
     fn launch(&self, name: &str, workitems: u32, pointer: u64, number: u32) -> Command {
         let kernel = self.program.kernel(name).unwrap().unwrap();
         let values = [&pointer.to_le_bytes()[..], &number.to_le_bytes()];
-        let arguments = kernel.metadata().pack_values(&values).unwrap();
+        let arguments = kernel.info().metadata().pack_values(&values).unwrap();
         let workgroup = [workitems.min(128) as u16, 1, 1];
         let geometry = Geometry { grid: [workitems, 1, 1], workgroup, dynamic_lds_bytes: 0 };
         Command::Launch(Launch { kernel, geometry, arguments, stack_bytes: 1024 })

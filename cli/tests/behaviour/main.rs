@@ -23,9 +23,10 @@ const TARGETS: &[&str] = &["gfx90a", "gfx1030"];
 /// Only loaded by other programs' cases, which find it through the variable `MODULE`.
 static MODULE: Program = Program::new("module", "module.hip", TARGETS, &["-O2", "--genco"]);
 
-static PROGRAMS: [Program; 7] = [
+static PROGRAMS: [Program; 8] = [
     Program::new("runtime", "runtime.hip", TARGETS, &["-O2"]),
     Program::new("per_thread", "per_thread.hip", TARGETS, &["-O2"]),
+    Program::new("offline", "offline.hip", TARGETS, &["-O2"]),
     Program::new("foreign", "foreign.hip", &["gfx803"], &["-O2"]),
     Program::new("kernels", "kernels.hip", TARGETS, &["-O3"]),
     Program::new("arithmetic", "arithmetic.hip", TARGETS, &["-O3", "-ffp-contract=off"]),

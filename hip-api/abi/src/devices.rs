@@ -5,10 +5,11 @@ use std::ops::Deref;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
-use hip_api::{Device, Event};
+use hip_api::offline::NullDevice;
+use hip_api::{Device, DeviceInfo, Event};
 
 use crate::params::{Out, require};
-use crate::process::Process;
+use crate::process::{Devices, Process};
 use crate::registry::Handled;
 use crate::shim::{Call, Param};
 use crate::status::{Result, Status};
@@ -85,9 +86,54 @@ impl Param for Ordinal {
     }
 }
 
+/// A device of either kind, for the calls that a null device can answer too.
+#[derive(Clone, Copy)]
+pub enum AnyDevice {
+    Online(&'static Context),
+    Null(usize, &'static NullDevice),
+}
+
+impl AnyDevice {
+    pub(crate) fn current() -> Result<Self> {
+        Self::at(CURRENT.get())
+    }
+
+    pub(crate) fn at(ordinal: usize) -> Result<Self> {
+        let device = match Devices::get()? {
+            Devices::Online(process) => process.contexts.get(ordinal).map(Self::Online),
+            Devices::Null(devices) => {
+                devices.get(ordinal).map(|device| Self::Null(ordinal, device))
+            }
+        };
+        device.ok_or(Status::InvalidDevice)
+    }
+
+    pub(crate) fn ordinal(self) -> usize {
+        match self {
+            Self::Online(device) => device.ordinal(),
+            Self::Null(ordinal, _) => ordinal,
+        }
+    }
+
+    pub(crate) fn info(self) -> &'static DeviceInfo {
+        match self {
+            Self::Online(device) => device.info(),
+            Self::Null(_, device) => device.info(),
+        }
+    }
+}
+
+impl Param for AnyDevice {
+    type C = i32;
+
+    unsafe fn from_c(ordinal: i32, _: Call) -> Result<Self> {
+        Self::at(ordinal as usize)
+    }
+}
+
 pub fn init(flags: u32) -> Result {
     require(flags == 0)?;
-    Process::get().map(drop)
+    Devices::get().map(drop)
 }
 
 /// The last release of each major version, which is the one whose behaviour is followed.
@@ -98,28 +144,33 @@ pub fn version(out: Out<i32>, call: Call) -> Result {
 
 pub fn count(out: Out<i32>) -> Result {
     out.set(0);
-    out.give(Process::get()?.contexts.len() as i32)
+    out.give(match Devices::get()? {
+        Devices::Online(process) => process.contexts.len(),
+        Devices::Null(devices) => devices.len(),
+    } as i32)
 }
 
 pub fn current(out: Out<i32>) -> Result {
-    by_ordinal(out, Context::current()?)
+    by_ordinal(out, AnyDevice::current()?)
 }
 
-pub fn by_ordinal(out: Out<i32>, device: Ordinal) -> Result {
+pub fn by_ordinal(out: Out<i32>, device: AnyDevice) -> Result {
     out.give(device.ordinal() as i32)
 }
 
-pub fn set_current(device: Ordinal) -> Result {
+pub fn set_current(device: AnyDevice) -> Result {
     CURRENT.set(device.ordinal());
     Ok(())
 }
 
 pub fn synchronize(_: Call) -> Result {
-    Ok(Context::current()?.synchronize()?)
+    // A null device never has any work.
+    let AnyDevice::Online(device) = AnyDevice::current()? else { return Ok(()) };
+    Ok(device.synchronize()?)
 }
 
 pub fn reset(_: Call) -> Result {
-    let device = Context::current()?;
+    let AnyDevice::Online(device) = AnyDevice::current()? else { return Ok(()) };
     StreamObject::registry().remove_if(|stream| stream.device().ordinal() == device.ordinal());
     Event::registry().remove_if(|event| event.device().ordinal() == device.ordinal());
     // SAFETY: a program that resets a device gives up all its memory.
@@ -162,8 +213,8 @@ pub fn prefer_cache(preference: u32) -> Result {
 }
 
 /// The devices of a backend share one address space, so each reaches all the others.
-pub fn can_access_peer(out: Out<i32>, device: Ordinal, peer: Ordinal) -> Result {
-    out.give((device.ordinal() != peer.ordinal()).into())
+pub fn can_access_peer(out: Out<i32>, device: AnyDevice, peer: AnyDevice) -> Result {
+    out.give((matches!(device, AnyDevice::Online(_)) && device.ordinal() != peer.ordinal()).into())
 }
 
 pub fn enable_peer_access(peer: Ordinal, flags: u32) -> Result {

@@ -1,11 +1,12 @@
 //! Kernels, and what can be asked about them.
 
+use std::borrow::Cow;
 use std::ffi::{CStr, CString, c_char};
 use std::sync::{Arc, OnceLock};
 
-use hip_api::{Device, Function};
+use hip_api::{Device, Error, Function, KernelInfo};
 
-use crate::devices::{self, Context};
+use crate::devices::{self, AnyDevice};
 use crate::params::{Out, Text, require};
 use crate::process::Process;
 use crate::registration::Binary;
@@ -22,6 +23,8 @@ pub enum Kernel {
     Registered { binary: Arc<Binary>, name: Text, loaded: OnceLock<Box<[OnceLock<Function>]>> },
     /// A kernel of a module, on that module's device.
     Loaded { function: Function, name: CString },
+    /// A kernel of a module on a null device.
+    Offline { info: KernelInfo, name: CString },
 }
 
 handled!(Kernel, InvalidDeviceFunction, cached);
@@ -36,6 +39,7 @@ impl Kernel {
     pub(crate) fn on(&self, device: &Device) -> Result<&Function> {
         let (binary, name, loaded) = match self {
             Self::Loaded { function, .. } => return Ok(function),
+            Self::Offline { .. } => return Err(Error::Offline.into()),
             Self::Registered { binary, name, loaded } => (binary, name, loaded),
         };
         if let Some(function) = loaded.get().and_then(|slots| slots[device.ordinal()].get()) {
@@ -47,14 +51,22 @@ impl Kernel {
         Ok(slots[device.ordinal()].get_or_init(|| function))
     }
 
-    fn on_current_device(&self) -> Result<&Function> {
-        self.on(Context::current()?)
+    /// The kernel as the current device sees it.
+    fn info(&self) -> Result<Cow<'_, KernelInfo>> {
+        Ok(match (self, AnyDevice::current()?) {
+            (Self::Offline { info, .. }, _) => Cow::Borrowed(info),
+            (Self::Loaded { function, .. }, _) => Cow::Borrowed(function),
+            (_, AnyDevice::Online(device)) => Cow::Borrowed(self.on(device)?),
+            (Self::Registered { binary, name, .. }, AnyDevice::Null(ordinal, device)) => {
+                Cow::Owned(binary.describe(ordinal, device, name.as_str()?)?.ok_or(Self::UNKNOWN)?)
+            }
+        })
     }
 
     fn name(&self) -> &CStr {
         match self {
             Self::Registered { name, .. } => name.as_c_str(),
-            Self::Loaded { name, .. } => name,
+            Self::Loaded { name, .. } | Self::Offline { name, .. } => name,
         }
     }
 }
@@ -73,7 +85,7 @@ impl Param for FunctionArg {
 
 /// A kernel's host address serves as its `hipFunction_t` too.
 pub fn by_address(out: Out<Handle>, address: Handle) -> Result {
-    Kernel::registry().get(address)?.on_current_device()?;
+    Kernel::registry().get(address)?.info()?;
     out.give(address)
 }
 
@@ -98,9 +110,9 @@ pub struct Attributes {
 
 impl Attributes {
     fn of(kernel: &Kernel) -> Result<Self> {
-        let function = kernel.on_current_device()?;
+        let function = kernel.info()?;
         let metadata = function.metadata();
-        let version = function.device().info().target.processor.version;
+        let version = function.device_info().target.processor.version;
         let version = u32::from(version.major) * 10 + u32::from(version.minor);
         Ok(Self {
             binary_version: version,
@@ -140,7 +152,7 @@ pub fn attribute(out: Out<u32>, which: u32, FunctionArg(kernel): FunctionArg) ->
 
 /// Every kernel may use all of LDS without asking, so a request only has to be within that.
 pub fn set_attribute(kernel: Ref<Kernel>, which: u32, value: i32) -> Result {
-    let most = kernel.on_current_device()?.max_shared_bytes();
+    let most = kernel.info()?.max_shared_bytes();
     require(match which {
         MAX_DYNAMIC_SHARED_BYTES => u32::try_from(value).is_ok_and(|bytes| bytes <= most),
         PREFERRED_SHARED_CARVEOUT => (-1..=100).contains(&value),
@@ -159,7 +171,7 @@ pub fn active_blocks(
     shared_bytes: usize,
 ) -> Result {
     require(block > 0)?;
-    out.give(kernel.on_current_device()?.blocks_per_compute_unit(block as u32, shared_bytes))
+    out.give(kernel.info()?.blocks_per_compute_unit(block as u32, shared_bytes))
 }
 
 pub fn best_block_size(
@@ -169,10 +181,10 @@ pub fn best_block_size(
     shared_bytes: usize,
     limit: i32,
 ) -> Result {
-    let function = kernel.on_current_device()?;
+    let function = kernel.info()?;
     let size =
         function.best_block_size(shared_bytes, if limit > 0 { limit as u32 } else { u32::MAX });
     let blocks = function.blocks_per_compute_unit(size, shared_bytes);
-    grid.set(blocks * function.device().info().compute_units);
+    grid.set(blocks * function.device_info().compute_units);
     block.give(size)
 }

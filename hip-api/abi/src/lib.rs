@@ -25,6 +25,7 @@ pub mod modules;
 pub mod pointers;
 pub mod properties;
 pub mod registration;
+pub mod rtc;
 pub mod streams;
 
 mod params;

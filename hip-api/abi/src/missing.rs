@@ -9,8 +9,6 @@ use parking_lot::Mutex;
 use crate::errors;
 use crate::status::Status;
 
-const HIPRTC_ERROR_INTERNAL_ERROR: i32 = 11;
-
 /// The export's name, which lies beside its code.
 #[repr(transparent)]
 pub struct Name(*const c_char);
@@ -28,11 +26,6 @@ pub extern "C" fn status(name: Name) -> Status {
     announce(name);
     errors::record(Status::NotSupported);
     Status::NotSupported
-}
-
-pub extern "C" fn hiprtc_status(name: Name) -> i32 {
-    announce(name);
-    HIPRTC_ERROR_INTERNAL_ERROR
 }
 
 pub extern "C" fn text(name: Name) -> *const c_char {

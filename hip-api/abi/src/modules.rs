@@ -4,19 +4,25 @@ use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
 
-use hip_api::{Error, FatBinary, Module};
+use hip_api::offline::NullModule;
+use hip_api::{Device, Error, FatBinary, Module, read_binary};
 use parking_lot::Mutex;
 
-use crate::devices::Context;
+use crate::devices::AnyDevice;
 use crate::kernels::Kernel;
 use crate::params::{Address, Out, Text};
 use crate::registry::{Handle, Handled, Ref, handled};
-use crate::status::Result;
+use crate::status::{Result, Status};
 
 /// A module, with the handles that were given out for its kernels.
 pub struct ModuleObject {
-    module: Module,
+    module: Loaded,
     kernels: Mutex<BTreeMap<CString, Handle>>,
+}
+
+enum Loaded {
+    Online(Module),
+    Null(Box<NullModule>),
 }
 
 handled!(ModuleObject, InvalidHandle);
@@ -29,20 +35,30 @@ impl Drop for ModuleObject {
     }
 }
 
-fn add(module: Module) -> Handle {
-    ModuleObject::registry().add(ModuleObject { module, kernels: Mutex::default() })
+/// Loads `binary` on the current device, with `load` unless that is a null device.
+fn add(
+    binary: &FatBinary,
+    load: impl FnOnce(&Device, &FatBinary) -> hip_api::Result<Module>,
+) -> Result<Handle> {
+    let module = match AnyDevice::current()? {
+        AnyDevice::Online(device) => Loaded::Online(load(device, binary)?),
+        AnyDevice::Null(_, device) => {
+            Loaded::Null(device.load(binary).map_err(Error::from)?.into())
+        }
+    };
+    Ok(ModuleObject::registry().add(ModuleObject { module, kernels: Mutex::default() }))
 }
 
 pub fn load_file(out: Out<Handle>, path: Text) -> Result {
-    let path = OsStr::from_bytes(path.as_c_str().to_bytes());
-    out.give(add(Module::load_file(Context::current()?, path)?))
+    let binary = read_binary(OsStr::from_bytes(path.as_c_str().to_bytes()))?;
+    out.give(add(&binary, |device, binary| Module::load_in_place(device, binary, &[]))?)
 }
 
 /// This also serves `hipModuleLoadDataEx`, whose options are for a compiler that is not involved.
 pub fn load_image(out: Out<Handle>, image: Address) -> Result {
     // SAFETY: the image lasts for the call, and the module takes a copy.
     let binary = unsafe { FatBinary::from_pointer(image.non_null()?.pointer()) };
-    out.give(add(Module::load_detached(Context::current()?, &binary.map_err(Error::from)?)?))
+    out.give(add(&binary.map_err(Error::from)?, Module::load_detached)?)
 }
 
 pub fn unload(handle: Handle) -> Result {
@@ -54,8 +70,14 @@ pub fn function(out: Out<Handle>, module: Ref<ModuleObject>, name: Text) -> Resu
     if let Some(&known) = kernels.get(name.as_c_str()) {
         return out.give(known);
     }
-    let function = module.module.function(name.as_str()?)?;
-    let handle = Kernel::registry().add(Kernel::Loaded { function, name: name.as_c_str().into() });
+    let (wanted, kept) = (name.as_str()?, name.as_c_str().into());
+    let handle = Kernel::registry().add(match &module.module {
+        Loaded::Online(module) => Kernel::Loaded { function: module.function(wanted)?, name: kept },
+        Loaded::Null(module) => {
+            let info = module.kernel(wanted).map_err(Error::from)?.ok_or(Status::NotFound)?;
+            Kernel::Offline { info, name: kept }
+        }
+    });
     kernels.insert(name.as_c_str().into(), handle);
     out.give(handle)
 }
@@ -66,7 +88,8 @@ pub fn variable(
     module: Ref<ModuleObject>,
     name: Text,
 ) -> Result {
-    let variable = module.module.variable(name.as_str()?)?;
+    let Loaded::Online(module) = &module.module else { return Err(Error::Offline.into()) };
+    let variable = module.variable(name.as_str()?)?;
     Out::offer(address, Address(variable.start));
     Out::offer(size, variable.size);
     Ok(())

@@ -4,7 +4,8 @@
 use std::cell::Cell;
 use std::sync::OnceLock;
 
-use hip_api::{OnFault, Runtime, Settings};
+use hip_api::offline::NullDevice;
+use hip_api::{BackendKind, Error, OnFault, Runtime, Settings, TargetId};
 
 use crate::devices::Context;
 use crate::registration;
@@ -17,27 +18,54 @@ pub struct Process {
     id: u32,
 }
 
-static PROCESS: OnceLock<Result<Process>> = OnceLock::new();
+/// What the process's devices are.
+pub enum Devices {
+    Online(Process),
+    Null(Box<[NullDevice]>),
+}
+
+static DEVICES: OnceLock<Result<Devices>> = OnceLock::new();
 
 thread_local! {
     static IN_CALLBACK: Cell<bool> = const { Cell::new(false) };
 }
 
-impl Process {
+impl Devices {
     #[inline]
     pub fn get() -> Result<&'static Self> {
-        PROCESS.get_or_init(Self::start).as_ref().map_err(|&status| status)
-    }
-
-    pub fn if_started() -> Option<&'static Self> {
-        PROCESS.get()?.as_ref().ok()
+        DEVICES.get_or_init(Self::start).as_ref().map_err(|&status| status)
     }
 
     fn start() -> Result<Self> {
         let settings = Settings { on_fault: OnFault::Abort, ..Settings::default() };
         let settings = settings.with_environment()?;
         let carried = settings.arch.map_or_else(registration::carried_targets, |_| Vec::new());
-        let runtime = Runtime::for_targets(settings, &carried)?;
+        Ok(match settings.backend {
+            Some(BackendKind::Null) => Self::Null(settings.null_devices(&carried).into()),
+            _ => Self::Online(Process::start(settings, &carried)?),
+        })
+    }
+}
+
+impl Process {
+    /// This is the one place where a null device is found to have no memory and no streams.
+    #[inline]
+    pub fn get() -> Result<&'static Self> {
+        match Devices::get()? {
+            Devices::Online(process) => Ok(process),
+            Devices::Null(_) => Err(Error::Offline.into()),
+        }
+    }
+
+    pub fn if_started() -> Option<&'static Self> {
+        match DEVICES.get()? {
+            Ok(Devices::Online(process)) => Some(process),
+            _ => None,
+        }
+    }
+
+    fn start(settings: Settings, carried: &[Vec<TargetId>]) -> Result<Self> {
+        let runtime = Runtime::for_targets(settings, carried)?;
         registration::share_managed_variables(&runtime)?;
         // SAFETY: the library is never unloaded, so the handler stays callable.
         unsafe { libc::atexit(finish_queued_work) };

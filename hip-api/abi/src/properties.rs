@@ -1,8 +1,6 @@
 //! What a device says about itself. One table serves the attributes and both properties structs.
 
-use hip_api::Device;
-
-use crate::devices::{Context, Ordinal};
+use crate::devices::AnyDevice;
 use crate::memory::ALIGNMENT;
 use crate::params::{Out, Text, require};
 use crate::status::{Result, Status};
@@ -17,7 +15,9 @@ const ARCH_FEATURES: u32 = 0b1011_0111_1111_1111;
 pub const R0000: usize = 0;
 /// HIP 6's layout.
 pub const R0600: usize = 1;
-const LAYOUT_BYTES: [usize; 2] = [792, 1472];
+pub(crate) const LAYOUT_BYTES: [usize; 2] = [792, 1472];
+/// Where `gcnArchName` is in the first.
+pub(crate) const R0000_TARGET_OFFSET: usize = 396;
 
 enum Value {
     Int(u32),
@@ -31,7 +31,7 @@ const NONE: usize = usize::MAX;
 /// Each property that is not zero: its `hipDeviceAttribute_t`, its offset in each layout, its
 /// value.
 #[rustfmt::skip]
-fn table(device: &Device) -> impl Iterator<Item = (usize, [usize; 2], Value)> {
+fn table(device: AnyDevice) -> impl Iterator<Item = (usize, [usize; 2], Value)> {
     use Value::{Int, Size, Text};
     let info = device.info();
     let version = info.target.processor.version;
@@ -40,7 +40,7 @@ fn table(device: &Device) -> impl Iterator<Item = (usize, [usize; 2], Value)> {
     let lds = info.max_lds_bytes.into();
     [
         (NONE,  [0,       0], Text(info.name.clone())),                // name
-        (NONE,  [396,  1160], Text(info.target.to_string())),          // gcnArchName
+        (NONE,  [R0000_TARGET_OFFSET, 1160], Text(info.target.to_string())), // gcnArchName
         (NONE,  [NONE,  256], Text(uuid_of(device))),                  // uuid
         (NONE,  [392,  NONE], Int(major * 100 + minor * 10 + step)),   // gcnArch
         (23,    [328,   360], Int(major)),                             // major
@@ -91,15 +91,15 @@ fn table(device: &Device) -> impl Iterator<Item = (usize, [usize; 2], Value)> {
     .into_iter()
 }
 
-fn uuid_of(device: &Device) -> String {
+fn uuid_of(device: AnyDevice) -> String {
     format!("anyhip{:010}", device.ordinal())
 }
 
-fn bus_id_of(device: &Device) -> String {
+fn bus_id_of(device: AnyDevice) -> String {
     format!("0000:{:02x}:00.0", device.ordinal())
 }
 
-pub fn all<const LAYOUT: usize>(out: Out<u8>, device: Ordinal) -> Result {
+pub fn all<const LAYOUT: usize>(out: Out<u8>, device: AnyDevice) -> Result {
     let mut bytes = vec![0; LAYOUT_BYTES[LAYOUT]];
     for (_, offsets, value) in table(device) {
         let Some(field) = bytes.get_mut(offsets[LAYOUT]..) else { continue };
@@ -115,7 +115,7 @@ pub fn all<const LAYOUT: usize>(out: Out<u8>, device: Ordinal) -> Result {
     Ok(())
 }
 
-pub fn attribute(out: Out<u32>, which: u32, device: Ordinal) -> Result {
+pub fn attribute(out: Out<u32>, which: u32, device: AnyDevice) -> Result {
     require(matches!(which, 0..=91 | 10000..=10017))?;
     out.give(match table(device).find(|row| row.0 == which as usize) {
         Some((.., Value::Int(value))) => value,
@@ -132,31 +132,31 @@ fn give_text(out: Out<u8>, room: i32, text: &str) -> Result {
     Ok(())
 }
 
-pub fn name(out: Out<u8>, room: i32, device: Ordinal) -> Result {
+pub fn name(out: Out<u8>, room: i32, device: AnyDevice) -> Result {
     give_text(out, room, &device.info().name)
 }
 
-pub fn bus_id(out: Out<u8>, room: i32, device: Ordinal) -> Result {
+pub fn bus_id(out: Out<u8>, room: i32, device: AnyDevice) -> Result {
     give_text(out, room, &bus_id_of(device))
 }
 
 pub fn by_bus_id(out: Out<i32>, wanted: Text) -> Result {
     let wanted = wanted.as_str()?.to_ascii_lowercase();
-    let mut devices = (0..).map_while(|ordinal| Context::at(ordinal).ok());
+    let mut devices = (0..).map_while(|ordinal| AnyDevice::at(ordinal).ok());
     let wanted = wanted.trim_end_matches(".0");
     let found = devices.position(|device| bus_id_of(device).strip_suffix(".0") == Some(wanted));
     out.give(found.ok_or(Status::InvalidValue)? as i32)
 }
 
-pub fn uuid(out: Out<[u8; 16]>, device: Ordinal) -> Result {
+pub fn uuid(out: Out<[u8; 16]>, device: AnyDevice) -> Result {
     out.give(uuid_of(device).as_bytes().try_into().map_err(|_| Status::Unknown)?)
 }
 
-pub fn total_memory(out: Out<u64>, device: Ordinal) -> Result {
+pub fn total_memory(out: Out<u64>, device: AnyDevice) -> Result {
     out.give(device.info().total_memory)
 }
 
-pub fn compute_capability(major: Out<u32>, minor: Out<u32>, device: Ordinal) -> Result {
+pub fn compute_capability(major: Out<u32>, minor: Out<u32>, device: AnyDevice) -> Result {
     let version = device.info().target.processor.version;
     major.set(version.major.into());
     minor.give(version.minor.into())

@@ -7,7 +7,8 @@ use std::collections::btree_map::Entry;
 use std::sync::Arc;
 use std::{mem, ptr};
 
-use hip_api::{Allocation, Device, Error, FatBinary, Module, Runtime, TargetId};
+use hip_api::offline::{NullDevice, NullModule};
+use hip_api::{Allocation, Device, Error, FatBinary, KernelInfo, Module, Runtime, TargetId};
 use parking_lot::Mutex;
 
 use crate::kernels::Kernel;
@@ -44,6 +45,7 @@ struct Contents {
     managed: Vec<ManagedStorage>,
     /// By device ordinal.
     modules: BTreeMap<usize, Module>,
+    null_modules: BTreeMap<usize, NullModule>,
 }
 
 impl Binary {
@@ -73,6 +75,19 @@ impl Binary {
             Error::NotFound { .. } => otherwise,
             error => error.into(),
         })
+    }
+
+    /// One of the binary's kernels on a null device, if it has one of that name.
+    pub(crate) fn describe(
+        &self,
+        ordinal: usize,
+        device: &NullDevice,
+        name: &str,
+    ) -> hip_api::Result<Option<KernelInfo>> {
+        Ok(match self.contents.lock().null_modules.entry(ordinal) {
+            Entry::Occupied(loaded) => loaded.get().kernel(name),
+            Entry::Vacant(slot) => slot.insert(device.load(&self.read()?)?).kernel(name),
+        }?)
     }
 }
 
@@ -214,7 +229,7 @@ pub fn unregister(handle: Handle) -> Plain<()> {
         mem::forget(binary);
         return Plain(());
     }
-    let Contents { kernel_keys, variable_keys, managed, modules } =
+    let Contents { kernel_keys, variable_keys, managed, modules, .. } =
         mem::take(&mut *binary.contents.lock());
     kernel_keys.into_iter().for_each(|key| drop(Kernel::registry().remove(key)));
     variable_keys.into_iter().for_each(|key| drop(Variable::registry().remove(key)));

@@ -118,6 +118,8 @@ impl From<Error> for Status {
         match error {
             Error::Setting { .. } => Self::NotInitialized,
             Error::BackendAbsent { .. } => Self::NoDevice,
+            Error::Offline => Self::NotSupported,
+            Error::Compile(_) => Self::InvalidSource,
             Error::NoSuchDevice { .. } => Self::InvalidDevice,
             Error::WrongDevice(_) | Error::Untimed => Self::InvalidHandle,
             Error::StackTooLarge { .. } | Error::Arguments(_) | Error::Graph(_) => {
@@ -172,12 +174,13 @@ fn needs_its_sentence(error: &Error) -> bool {
         error,
         Error::Setting { .. }
             | Error::BackendAbsent { .. }
+            | Error::Offline
             | Error::Device(Code(_) | Unsupported(_) | System(_))
     )
 }
 
 /// A program that ignores a status may well make the same call a million times.
-fn notify_unless_repeated(sentence: String) {
+pub(crate) fn notify_unless_repeated(sentence: String) {
     static LAST: Mutex<String> = Mutex::new(String::new());
     let mut last = LAST.lock();
     if *last != sentence {

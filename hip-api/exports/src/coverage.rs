@@ -1,6 +1,6 @@
 //! `docs/api-coverage.md`.
 
-use crate::{Export, MAJOR_VERSIONS};
+use crate::{Export, Library, MAJOR_VERSIONS};
 
 const INTRODUCTION: &str = "# API coverage
 
@@ -8,8 +8,7 @@ const INTRODUCTION: &str = "# API coverage
 
 Each library exports what AMD's library of the same soname does, with the same symbol versions, so
 every program links. A function that is not implemented names itself on standard error, once, and
-returns `hipErrorNotSupported`. The few with another return type give `HIPRTC_ERROR_INTERNAL_ERROR`,
-the text `not supported`, or zero.
+returns `hipErrorNotSupported`. The few with another return type give the text `not supported`, or zero.
 
 | Library | Exports | Implemented |
 |---|---|---|
@@ -18,10 +17,10 @@ the text `not supported`, or zero.
 /// The text of the coverage page.
 pub fn coverage_page() -> String {
     let mut page = INTRODUCTION.to_owned();
-    for major in MAJOR_VERSIONS {
-        let all = Export::of(major).count();
-        let implemented = Export::of(major).filter(Export::is_implemented).count();
-        page += &format!("| `libamdhip64.so.{major}` | {all} | {implemented} |\n");
+    for library in Library::all() {
+        let exports = library.exports();
+        let implemented = exports.iter().filter(|export| export.is_implemented()).count();
+        page += &format!("| `{}` | {} | {implemented} |\n", library.soname(), exports.len());
     }
     for (heading, implemented) in [("Implemented", true), ("Not implemented", false)] {
         page +=

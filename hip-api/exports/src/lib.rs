@@ -5,10 +5,13 @@ mod coverage;
 mod library;
 
 pub use coverage::coverage_page;
-pub use library::build_library;
+pub use library::Library;
 
-/// The major versions for which a library is built.
+/// The major versions for which a `libamdhip64` is built.
 pub const MAJOR_VERSIONS: [u8; 2] = [5, 6];
+
+/// The major versions for which a `libhiprtc` is built.
+pub const RTC_MAJOR_VERSIONS: [u8; 3] = [5, 6, 7];
 
 /// One row of `exports.txt`.
 #[derive(Clone, Copy, Debug)]

@@ -1,4 +1,4 @@
-//! The build script of every `libamdhip64`.
+//! The build script of every `libamdhip64` and `libhiprtc`.
 
 use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
@@ -6,29 +6,101 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use crate::{Export, MAJOR_VERSIONS};
+use crate::{Export, MAJOR_VERSIONS, RTC_MAJOR_VERSIONS};
 
-/// Makes the calling crate `libamdhip64.so.<major>`, once it includes `$OUT_DIR/exports.rs`.
-pub fn build_library(major: u8) -> io::Result<()> {
-    let out = PathBuf::from(env::var_os("OUT_DIR").ok_or(ErrorKind::NotFound)?);
-    let symbols: String = Export::of(major).map(|export| symbol(&export, major)).collect();
-    fs::write(out.join("exports.rs"), symbols)?;
+/// One of the shared libraries, with its major version.
+#[derive(Clone, Copy, Debug)]
+pub enum Library {
+    /// `libamdhip64`.
+    Runtime(u8),
+    /// `libhiprtc`.
+    Rtc(u8),
+}
 
-    let script = out.join("versions.map");
-    let nodes: BTreeSet<_> = Export::of(major).map(|export| export.node).collect();
-    fs::write(&script, nodes.iter().map(|node| format!("{node} {{}};\n")).collect::<String>())?;
+impl Library {
+    /// All that are built.
+    pub fn all() -> impl Iterator<Item = Self> {
+        MAJOR_VERSIONS.map(Self::Runtime).into_iter().chain(RTC_MAJOR_VERSIONS.map(Self::Rtc))
+    }
 
-    // `nodelete`, because the runtime's threads and exit handler outlive any `dlclose`.
-    println!("cargo::rustc-link-arg=-Wl,-soname,libamdhip64.so.{major},-z,nodelete");
-    println!("cargo::rustc-link-arg=-Xlinker");
-    println!("cargo::rustc-link-arg=--version-script={}", script.display());
-    println!("cargo::rerun-if-changed=build.rs");
+    /// The name that the library shares with AMD's.
+    pub fn soname(self) -> String {
+        format!("{}.{}", self.unversioned_name(), self.major())
+    }
 
-    // Cargo writes the library to `<profile>/deps`, and copies it up unless it is only a
-    // dependency.
-    let profile = out.ancestors().nth(3).ok_or(ErrorKind::NotFound)?;
-    link_loader_names(profile, major)?;
-    link_loader_names(&profile.join("deps"), major)
+    /// The name that Cargo gives the library, and that only ours has.
+    pub fn file_name(self) -> String {
+        match self {
+            Self::Runtime(major) => format!("libanyhip_so{major}.so"),
+            Self::Rtc(major) => format!("libanyhip_rtc{major}.so"),
+        }
+    }
+
+    /// What the library exports. A symbol with no version has an empty node.
+    pub fn exports(self) -> Vec<Export> {
+        match self {
+            Self::Runtime(major) => Export::of(major).collect(),
+            Self::Rtc(_) => {
+                let ours = Export::all().filter(|export| export.name.starts_with("hiprtc"));
+                ours.map(|export| Export { node: "", ..export }).collect()
+            }
+        }
+    }
+
+    /// Makes the calling crate this library, once it includes `$OUT_DIR/exports.rs`.
+    pub fn build(self) -> io::Result<()> {
+        let out = PathBuf::from(env::var_os("OUT_DIR").ok_or(ErrorKind::NotFound)?);
+        let exports = self.exports();
+        let symbols: String = exports.iter().map(|export| symbol(export, self.major())).collect();
+        fs::write(out.join("exports.rs"), symbols)?;
+
+        if let Self::Runtime(_) = self {
+            let script = out.join("versions.map");
+            let nodes: BTreeSet<_> = exports.iter().map(|export| export.node).collect();
+            fs::write(
+                &script,
+                nodes.iter().map(|node| format!("{node} {{}};\n")).collect::<String>(),
+            )?;
+            println!("cargo::rustc-link-arg=-Xlinker");
+            println!("cargo::rustc-link-arg=--version-script={}", script.display());
+        }
+        // `nodelete`, because the runtime's threads and exit handler outlive any `dlclose`.
+        println!("cargo::rustc-link-arg=-Wl,-soname,{},-z,nodelete", self.soname());
+        println!("cargo::rerun-if-changed=build.rs");
+
+        // Cargo writes the library to `<profile>/deps`, and copies it up unless it is only a
+        // dependency.
+        let profile = out.ancestors().nth(3).ok_or(ErrorKind::NotFound)?;
+        self.link_loader_names(profile)?;
+        self.link_loader_names(&profile.join("deps"))
+    }
+
+    fn major(self) -> u8 {
+        let (Self::Runtime(major) | Self::Rtc(major)) = self;
+        major
+    }
+
+    fn unversioned_name(self) -> &'static str {
+        match self {
+            Self::Runtime(_) => "libamdhip64.so",
+            Self::Rtc(_) => "libhiprtc.so",
+        }
+    }
+
+    /// Cargo cannot give a library the file name that the loader looks for, so links do.
+    fn link_loader_names(self, directory: &Path) -> io::Result<()> {
+        let is_default = Some(&self.major()) == MAJOR_VERSIONS.last();
+        for name in
+            is_default.then(|| self.unversioned_name().into()).into_iter().chain([self.soname()])
+        {
+            let link = directory.join(name);
+            if link.is_symlink() {
+                fs::remove_file(&link)?;
+            }
+            symlink(self.file_name(), link)?;
+        }
+        Ok(())
+    }
 }
 
 /// The source of one export: a jump, so that only its handler has to spell the signature.
@@ -45,26 +117,15 @@ fn symbol(export: &Export, major: u8) -> String {
         let call = r#""lea rdi, [rip + 2f]", "jmp {}""#;
         (String::new(), format!(r#"{call}, "2: .asciz \"{name}\"", sym hip_abi::{handler}"#))
     };
+    let version =
+        if node.is_empty() { String::new() } else { format!(".symver {name}, {name}@@@{node}") };
     format!(
         r#"#[unsafe(naked)]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn {name}() {{
     {target}
-    std::arch::naked_asm!(".symver {name}, {name}@@@{node}", {jump})
+    std::arch::naked_asm!("{version}", {jump})
 }}
 "#
     )
-}
-
-/// Cargo cannot give a library the file name that the loader looks for, so links do.
-fn link_loader_names(directory: &Path, major: u8) -> io::Result<()> {
-    let unversioned = (Some(&major) == MAJOR_VERSIONS.last()).then(|| "libamdhip64.so".to_owned());
-    for name in unversioned.into_iter().chain([format!("libamdhip64.so.{major}")]) {
-        let link = directory.join(name);
-        if link.is_symlink() {
-            fs::remove_file(&link)?;
-        }
-        symlink(format!("libanyhip_so{major}.so"), link)?;
-    }
-    Ok(())
 }

@@ -11,7 +11,8 @@ use crate::routine::{BasicBlock, Condition, Exit, Target};
 use crate::wave::{VCC, Wave};
 use crate::{Cause, Gap, Lifted, Program, Reason};
 
-pub(crate) fn lift(program: &Program<'_>) -> Result<Lifted, Reason> {
+/// With `survey`, no gap is an error, and the function is of no use.
+pub(crate) fn lift(program: &Program<'_>, survey: bool) -> Result<Lifted, Reason> {
     let graph = Graph::new(program)?;
     let order = reverse_post_order(graph.successors.len(), graph.entry, |node| {
         graph.successors[node].iter().copied()
@@ -32,10 +33,11 @@ pub(crate) fn lift(program: &Program<'_>) -> Result<Lifted, Reason> {
         end: b.add_block(),
         modes: FxHashMap::default(),
         wave: Wave::start(&b, program),
+        survey,
+        gaps: Vec::new(),
     };
     walk.leave(Block::ENTRY, Terminator::Jump(walk.blocks[graph.entry]))
         .map_err(Reason::Instruction)?;
-    let mut gaps = Vec::new();
     for node in order {
         let block = walk.blocks[node];
         if is_header[node] {
@@ -44,14 +46,15 @@ pub(crate) fn lift(program: &Program<'_>) -> Result<Lifted, Reason> {
             continue;
         }
         if let Err(gap) = walk.lift_node(node) {
-            if !graph.is_speculative(node) || gap.cause == Cause::AmbiguousMode {
+            if !(survey || graph.is_speculative(node)) || gap.cause == Cause::AmbiguousMode {
                 return Err(Reason::Instruction(gap));
             }
             b.terminate(block, Terminator::Trap(Trap::Unsupported, gap.offset));
-            gaps.push(gap);
+            walk.gaps.push(gap);
         }
     }
     walk.wave.registers.fill_phis();
+    let gaps = walk.gaps;
     Ok(Lifted { function: b.finish(), gaps })
 }
 
@@ -64,6 +67,8 @@ struct Walk<'a> {
     /// The mode in which each block starts.
     modes: FxHashMap<Block, Mode>,
     wave: Wave<'a>,
+    survey: bool,
+    gaps: Vec<Gap>,
 }
 
 impl Walk<'_> {
@@ -82,9 +87,13 @@ impl Walk<'_> {
         } else {
             let (_, code) = self.graph.code(node);
             for (offset, inst) in &code.insts {
-                let unsupported =
-                    || Gap { offset: *offset, cause: Cause::Unsupported(inst.to_string()) };
-                self.wave.execute(*offset, inst).ok_or_else(unsupported)?;
+                if self.wave.execute(*offset, inst).is_none() {
+                    let gap = Gap { offset: *offset, cause: Cause::Unsupported(inst.to_string()) };
+                    if !self.survey {
+                        return Err(gap);
+                    }
+                    self.gaps.push(gap);
+                }
             }
             self.lift_exit(node, code)?
         };

@@ -131,7 +131,8 @@ pub fn supports(processor: &Processor) -> bool {
     isa(processor).is_some()
 }
 
-fn isa(processor: &Processor) -> Option<Isa> {
+/// The instruction set in which code for `processor` is decoded, if it is [supported](supports).
+pub fn isa(processor: &Processor) -> Option<Isa> {
     let version = processor.version;
     match (version.major, version.minor, version.step) {
         (9, 0, 10) => Some(Isa::Gfx90a),
@@ -142,8 +143,20 @@ fn isa(processor: &Processor) -> Option<Isa> {
 
 /// Lifts a kernel, with every function that it may call.
 pub fn lift(source: &Source<'_>) -> Result<Lifted, LiftError> {
-    let lifted = Program::new(source).and_then(|program| kernel::lift(&program));
+    let lifted = Program::new(source).and_then(|program| kernel::lift(&program, false));
     lifted.map_err(|reason| LiftError { kernel: source.name.to_owned(), reason })
+}
+
+/// Every instruction that the kernel may reach and that cannot be lifted, in the order of the code.
+pub fn survey(source: &Source<'_>) -> Result<Vec<Gap>, Reason> {
+    let mut gaps = match kernel::lift(&Program::new(source)?, true) {
+        Ok(lifted) => lifted.gaps,
+        Err(Reason::Instruction(gap)) => vec![gap],
+        Err(other) => return Err(other),
+    };
+    gaps.sort_by_key(|gap| gap.offset);
+    gaps.dedup();
+    Ok(gaps)
 }
 
 /// A [`Source`] that has been checked.

@@ -1,6 +1,5 @@
 //! The JIT: from IR to LLVM's text, through the system's LLVM to an object file, and from there into memory.
 
-mod cache;
 mod emit;
 mod host;
 mod llvm;
@@ -14,9 +13,9 @@ use std::path::PathBuf;
 use std::sync::{Once, OnceLock};
 use std::time::Duration;
 
+use amd_common::cache::Cache;
 use wave_ir::passes;
 
-use self::cache::Cache;
 use self::emit::Emitted;
 pub use self::host::VectorIsa;
 use self::llvm::{Effort, Llvm};
@@ -126,7 +125,7 @@ pub(crate) struct Compiler {
 impl Compiler {
     pub(crate) fn new(config: &Config) -> Compiler {
         Compiler {
-            cache: config.cache_dir.clone().map(Cache::new),
+            cache: config.cache_dir.as_ref().map(|dir| Cache::new(dir.join("cpu"))),
             vectors: config.vectors,
             library: config.llvm.clone(),
             llvm: OnceLock::new(),

@@ -1,12 +1,15 @@
 //! The `anyhip` command, and how its libraries meet the loader.
 
+mod compile;
+mod inspect;
+
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
-use hip_exports::{Export, MAJOR_VERSIONS};
+use hip_exports::{Library, RTC_MAJOR_VERSIONS};
 use object::read::elf::{ElfFile64, Sym};
 use object::{LittleEndian as LE, SymbolIndex};
 use serde_json::Value;
@@ -98,9 +101,21 @@ fn info_lists_devices_and_reasons() {
 }
 
 #[test]
+fn the_null_backend_has_a_device_for_each_target() {
+    let report = info(&["--backend=null", "--arch=gfx000", "--comgr=/no/such/comgr"]);
+    let devices = report["devices"].as_array().unwrap();
+    assert_eq!(devices.len(), hip_api::TargetId::all().count());
+    let device = |target| devices.iter().find(|device| device["target"] == target).unwrap();
+    assert_eq!(device("gfx906:xnack+")["hsail_name"], "gfx907");
+    assert_eq!(device("gfx950")["lds_bytes"], 160 << 10);
+    assert_eq!(device("gfx1201")["wave_size"], 32);
+    assert!(report["compiler"]["reason"].as_str().unwrap().contains("install libamd-comgr"));
+}
+
+#[test]
 fn each_library_exports_its_table_and_nothing_else() {
-    for major in MAJOR_VERSIONS {
-        let bytes = fs::read(libraries().join(format!("libamdhip64.so.{major}"))).unwrap();
+    for library in Library::all() {
+        let bytes = fs::read(libraries().join(library.soname())).unwrap();
         let file = ElfFile64::<LE>::parse(&*bytes).unwrap();
         let versions = file.elf_section_table().versions(LE, &*bytes).unwrap().unwrap();
         let symbols = file.elf_dynamic_symbol_table();
@@ -112,8 +127,8 @@ fn each_library_exports_its_table_and_nothing_else() {
         let mut found: Vec<_> = defined.map(name_and_node).collect();
         found.sort_unstable();
         let listed: Vec<_> =
-            Export::of(major).map(|e| (e.name.as_bytes(), e.node.as_bytes())).collect();
-        assert!(found == listed, "libamdhip64.so.{major} differs from exports.txt");
+            library.exports().into_iter().map(|e| (e.name.as_bytes(), e.node.as_bytes())).collect();
+        assert!(found == listed, "{library:?} differs from exports.txt");
     }
 }
 
@@ -147,5 +162,23 @@ fn our_libraries_win_over_a_programs_own() {
 
     for (program, major) in [("rpath", "5"), ("runpath", "5"), ("dlopen", "6")] {
         assert_eq!(stdout(clean(copy.join("anyhip")).arg("run").arg(here.join(program))), major);
+    }
+}
+
+/// A program that is linked with nothing but `libhiprtc` compiles for a target, or for the device.
+#[test]
+fn libhiprtc_stands_alone() {
+    let scratch = TempDir::new().unwrap();
+    for major in RTC_MAJOR_VERSIONS {
+        let library = libraries().join(Library::Rtc(major).soname());
+        compile(scratch.path(), "rtc", include_str!("rtc.c"), &[library.to_str().unwrap()]);
+        let run = |options: &[&str], target: &[&str]| {
+            let mut command = clean(ANYHIP);
+            command.current_dir(&scratch).args(["run", "--cache-dir=cache"]).args(options);
+            stdout(command.arg("./rtc").args(target));
+            inspect::json(&scratch.path().join("code"), &[])["targets"][0]["target"].clone()
+        };
+        assert_eq!(run(&[], &["--offload-arch=gfx906:xnack-"]), "gfx906:xnack-");
+        assert_eq!(run(&["--arch=gfx90a"], &[]), "gfx90a");
     }
 }

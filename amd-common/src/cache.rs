@@ -1,33 +1,52 @@
-//! Compiled kernels on disk. The cache is disposable: whatever goes wrong with it only costs a compilation.
+//! Compilers' results on disk. The cache is disposable: whatever goes wrong with it only costs a compilation.
 
+use std::env;
 use std::fs::{self, DirBuilder};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::PathBuf;
-use std::sync::Once;
 
 /// When the cache is larger, the entries that were used longest ago go until half of this is left.
 const MAX_BYTES: u64 = 1 << 30;
 
-pub(super) struct Cache {
+/// The cache is measured about once for every so many bytes that are written to it.
+const BYTES_BETWEEN_TRIMS: u32 = 8 << 20;
+
+/// Where the user's caches go unless a setting says otherwise.
+pub fn default_dir() -> Option<PathBuf> {
+    let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let caches = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")))?;
+    Some(caches.join("anyhip"))
+}
+
+/// A directory of entries, which any number of processes may share.
+#[derive(Clone, Debug)]
+pub struct Cache {
     dir: PathBuf,
-    trimmed: Once,
 }
 
 impl Cache {
-    pub(super) fn new(dir: PathBuf) -> Cache {
-        Cache { dir: dir.join("cpu"), trimmed: Once::new() }
+    /// The cache in `dir`, which is made at the first write.
+    pub fn new(dir: PathBuf) -> Cache {
+        Cache { dir }
     }
 
-    /// An entry is its checksum, which is keyed by its name, and then the object file.
-    pub(super) fn read(&self, key: &blake3::Hash) -> Option<Vec<u8>> {
+    /// The entry for `key`, unless it is absent or damaged.
+    pub fn read(&self, key: &blake3::Hash) -> Option<Vec<u8>> {
+        // An entry starts with its checksum, which is keyed by its name.
         let mut entry = fs::read(self.dir.join(key.to_hex().as_str())).ok()?;
         let object = entry.split_off(blake3::OUT_LEN.min(entry.len()));
         (blake3::keyed_hash(key.as_bytes(), &object).as_bytes()[..] == entry).then_some(object)
     }
 
-    pub(super) fn write(&self, key: &blake3::Hash, object: &[u8]) {
-        self.trimmed.call_once(|| drop(self.trim(MAX_BYTES)));
+    /// Replaces the entry for `key`, atomically, if the directory can be written.
+    pub fn write(&self, key: &blake3::Hash, object: &[u8]) {
+        // The key is as good as a random number, which spares the processes a shared counter.
+        let [a, b, c, d, ..] = *key.as_bytes();
+        let chance = u32::from_le_bytes([a, b, c, d]) % BYTES_BETWEEN_TRIMS;
+        if (chance as usize) < object.len().next_multiple_of(4096) {
+            let _ = self.trim(MAX_BYTES);
+        }
         let _ = self.try_write(key, object);
     }
 

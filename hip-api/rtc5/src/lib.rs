@@ -1,0 +1,3 @@
+//! `libhiprtc.so.5`.
+
+include!(concat!(env!("OUT_DIR"), "/exports.rs"));

@@ -1,0 +1,3 @@
+//! `libhiprtc.so.6`.
+
+include!(concat!(env!("OUT_DIR"), "/exports.rs"));
