@@ -9,24 +9,20 @@ use crate::error::Result;
 
 /// The values of comgr's enums, which version 3 renumbered.
 struct Numbering {
-    /// An action that runs clang's driver with the device libraries at hand, and what it calls its output.
-    driver: (c_int, Kind),
-    /// A language for which that action adds next to nothing to the command line.
-    ///
-    /// It is never HIP. For that, version 2.4 turns the device libraries off, and version 3 puts ROCm's
-    /// headers first, which hides the C library from the C++ one where they are in `/usr/include`.
-    language: c_int,
     link_bitcode: c_int,
     link_executable: c_int,
 }
 
-/// `COMPILE_SOURCE_WITH_DEVICE_LIBS_TO_BC` on OpenCL 1.2.
-const VERSION_2: Numbering =
-    Numbering { driver: (15, Kind::Bitcode), language: 1, link_bitcode: 4, link_executable: 9 };
+const VERSION_2: Numbering = Numbering { link_bitcode: 4, link_executable: 9 };
+const VERSION_3: Numbering = Numbering { link_bitcode: 3, link_executable: 7 };
 
-/// `COMPILE_SOURCE_TO_EXECUTABLE` on LLVM IR.
-const VERSION_3: Numbering =
-    Numbering { driver: (14, Kind::Executable), language: 4, link_bitcode: 3, link_executable: 7 };
+/// What only version 2 is asked for.
+mod old {
+    pub const ADD_DEVICE_LIBRARIES: i32 = 3;
+    pub const COMPILE_SOURCE_WITH_DEVICE_LIBS_TO_BC: i32 = 15;
+    pub const OPENCL: i32 = 1;
+    pub const HIP: i32 = 4;
+}
 
 /// What clang is to write.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,8 +45,23 @@ struct Action<'a> {
     language: Option<c_int>,
     target: Option<TargetId>,
     options: &'a [OsString],
+    with_device_libraries: bool,
     inputs: (Kind, &'a [&'a [u8]]),
     output: Kind,
+}
+
+impl<'a> Action<'a> {
+    fn new(number: c_int, inputs: (Kind, &'a [&'a [u8]]), output: Kind) -> Self {
+        Self {
+            number,
+            language: None,
+            target: None,
+            options: &[],
+            with_device_libraries: false,
+            inputs,
+            output,
+        }
+    }
 }
 
 impl Comgr {
@@ -58,7 +69,11 @@ impl Comgr {
         if self.version.0 == 2 { &VERSION_2 } else { &VERSION_3 }
     }
 
-    /// Runs clang on a command line that names its own language, target and input file.
+    /// Runs clang, with the device libraries at hand, on a command line that names its own language,
+    /// target and input file. So a file is compiled in place, with its own name and neighbours.
+    ///
+    /// comgr's actions for HIP would not do. In version 2.4 they turn the device libraries off, and
+    /// in version 3 they put ROCm's headers first, which in `/usr/include` hides the C library from C++'s.
     pub fn clang(&self, emit: Emit, arguments: &[OsString]) -> Result<Outcome> {
         let is_old = self.version.0 == 2;
         let emit: &[_] = match emit {
@@ -74,51 +89,49 @@ impl Comgr {
         let is_kept =
             |option: &&OsString| !(is_old && option.to_string_lossy().contains("-save-temps"));
         let mut options: Vec<_> = arguments.iter().filter(is_kept).cloned().collect();
-        // comgr ends the line with a copy of its input, under a random name. An option that takes a
-        // value swallows that, so the real file is compiled in place, with its own name and neighbours.
-        options
-            .extend(emit.iter().chain(&["-Qunused-arguments", "-idirafter"]).map(OsString::from));
-        let Numbering { driver: (number, output), language, .. } = *self.numbering();
-        let inputs = (Kind::Source, &[&b"\n"[..]][..]);
-        self.run(&Action {
-            number,
-            language: Some(language),
-            target: None,
-            options: &options,
-            inputs,
-            output,
+        options.extend(emit.iter().chain(&["-Qunused-arguments"]).map(OsString::from));
+        options.extend(is_old.then_some("-xnone".into()));
+        self.run(&match is_old {
+            // It insists on an input. By its name that is an object file, which the driver leaves alone.
+            true => Action {
+                language: Some(old::OPENCL),
+                options: &options,
+                ..Action::new(
+                    old::COMPILE_SOURCE_WITH_DEVICE_LIBS_TO_BC,
+                    (Kind::Source, &[b"\n"]),
+                    Kind::Bitcode,
+                )
+            },
+            // With nothing to link, this action runs the driver on the options alone.
+            false => Action {
+                options: &options,
+                with_device_libraries: true,
+                ..Action::new(VERSION_3.link_executable, (Kind::Relocatable, &[]), Kind::Executable)
+            },
         })
     }
 
     /// Joins modules of bitcode into one.
     pub fn link_bitcode(&self, modules: &[&[u8]]) -> Result<Outcome> {
-        let (number, inputs) = (self.numbering().link_bitcode, (Kind::Bitcode, modules));
-        self.run(&Action {
-            number,
-            language: None,
-            target: None,
-            options: &[],
-            inputs,
-            output: Kind::Bitcode,
-        })
+        self.run(&Action::new(
+            self.numbering().link_bitcode,
+            (Kind::Bitcode, modules),
+            Kind::Bitcode,
+        ))
     }
 
     /// The device libraries that have to be joined with bitcode before [`clang`](Self::clang) gets it.
     /// Only version 2 has any: its clang adds them to nothing but source.
     pub fn libraries_for_bitcode(&self, target: TargetId, wave_size: u32) -> Result<Vec<Vec<u8>>> {
-        const ADD_DEVICE_LIBRARIES: c_int = 3;
-        const HIP: c_int = 4;
         if self.version.0 != 2 {
             return Ok(Vec::new());
         }
         let options = ["correctly_rounded_sqrt", "wavefrontsize64"].map(OsString::from);
         let (libraries, _) = self.run_for_all(&Action {
-            number: ADD_DEVICE_LIBRARIES,
-            language: Some(HIP),
+            language: Some(old::HIP),
             target: Some(target),
             options: &options[..if wave_size == 64 { 2 } else { 1 }],
-            inputs: (Kind::Bitcode, &[]),
-            output: Kind::Bitcode,
+            ..Action::new(old::ADD_DEVICE_LIBRARIES, (Kind::Bitcode, &[]), Kind::Bitcode)
         })?;
         Ok(libraries)
     }
@@ -126,12 +139,13 @@ impl Comgr {
     /// Makes a code object of a relocatable one.
     pub fn link_executable(&self, target: TargetId, object: &[u8]) -> Result<Outcome> {
         self.run(&Action {
-            number: self.numbering().link_executable,
-            language: None,
             target: Some(target),
             options: &["-Qunused-arguments", "-nogpulib", "-Wl,--no-undefined"].map(OsString::from),
-            inputs: (Kind::Relocatable, &[object]),
-            output: Kind::Executable,
+            ..Action::new(
+                self.numbering().link_executable,
+                (Kind::Relocatable, &[object]),
+                Kind::Executable,
+            )
         })
     }
 
@@ -158,6 +172,10 @@ impl Comgr {
             check((f.action_info_set_option_list)(info.handle, options.as_ptr(), options.len()))?;
             if let Some(language) = action.language {
                 check((f.action_info_set_language)(info.handle, language))?;
+            }
+            if let Some(set) = self.set_device_lib_linking.filter(|_| action.with_device_libraries)
+            {
+                check(set(info.handle, true))?;
             }
             if let Some(target) = action.target {
                 check((f.action_info_set_isa_name)(info.handle, isa_name(target)?.as_ptr()))?;

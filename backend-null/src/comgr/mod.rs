@@ -25,6 +25,8 @@ static IN_USE: Mutex<()> = Mutex::new(());
 
 pub(crate) struct Comgr {
     functions: Functions,
+    /// Only in version 3.
+    set_device_lib_linking: Option<unsafe extern "C" fn(Handle, bool) -> c_int>,
     version: (usize, usize),
     /// The library's real path.
     pub path: Option<PathBuf>,
@@ -64,7 +66,9 @@ impl Comgr {
             let llvm = in_llvm
                 .and_then(|symbol| file_holding(*symbol))
                 .filter(|llvm| Some(llvm) != path.as_ref());
-            Ok(Self { functions, version, path, llvm })
+            let set_device_lib_linking =
+                library.get(b"amd_comgr_action_info_set_device_lib_linking\0").ok().map(|set| *set);
+            Ok(Self { functions, set_device_lib_linking, version, path, llvm })
         }
     }
 

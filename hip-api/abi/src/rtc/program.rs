@@ -115,36 +115,39 @@ const BITCODE: Part = |compiled| {
 const LOG: Part =
     |compiled| Ok([compiled.log.as_bytes(), if compiled.log.is_empty() { b"" } else { b"\0" }]);
 
-fn give_size(part: Part, program: &Program, out: Out<usize>) -> Result {
+/// As with AMD's, a null `out` is noticed before a bad handle.
+fn give_size(part: Part, program: Handle, out: Out<usize>) -> Result {
+    let program = Program::registry().get(program)?;
     Ok(out.give(part(&program.0.lock().compiled)?.iter().map(|piece| piece.len()).sum())?)
 }
 
-fn give(part: Part, program: &Program, out: Out<u8>) -> Result {
+fn give(part: Part, program: Handle, out: Out<u8>) -> Result {
+    let program = Program::registry().get(program)?;
     // SAFETY: the C caller has made room for the size that it was told.
     unsafe { out.set_each(part(&program.0.lock().compiled)?.into_iter().flatten().copied()) };
     Ok(())
 }
 
-pub fn code_size(program: Ref<Program>, out: Out<usize>) -> Result {
-    give_size(CODE, &program, out)
+pub fn code_size(program: Handle, out: Out<usize>) -> Result {
+    give_size(CODE, program, out)
 }
 
-pub fn code(program: Ref<Program>, out: Out<u8>) -> Result {
-    give(CODE, &program, out)
+pub fn code(program: Handle, out: Out<u8>) -> Result {
+    give(CODE, program, out)
 }
 
-pub fn bitcode_size(program: Ref<Program>, out: Out<usize>) -> Result {
-    give_size(BITCODE, &program, out)
+pub fn bitcode_size(program: Handle, out: Out<usize>) -> Result {
+    give_size(BITCODE, program, out)
 }
 
-pub fn bitcode(program: Ref<Program>, out: Out<u8>) -> Result {
-    give(BITCODE, &program, out)
+pub fn bitcode(program: Handle, out: Out<u8>) -> Result {
+    give(BITCODE, program, out)
 }
 
-pub fn log_size(program: Ref<Program>, out: Out<usize>) -> Result {
-    give_size(LOG, &program, out)
+pub fn log_size(program: Handle, out: Out<usize>) -> Result {
+    give_size(LOG, program, out)
 }
 
-pub fn log(program: Ref<Program>, out: Out<u8>) -> Result {
-    give(LOG, &program, out)
+pub fn log(program: Handle, out: Out<u8>) -> Result {
+    give(LOG, program, out)
 }

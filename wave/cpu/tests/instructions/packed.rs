@@ -137,7 +137,11 @@ fn dot_products(suite: &mut Suite) {
     suite.values = Values::Floats(F16);
     let setup = "v_and_b32 v24, 0xc380c380, v0; v_or_b32 v24, 0x40004000, v24
         v_and_b32 v25, 0xc380c380, v2; v_or_b32 v25, 0x40004000, v25; v_cvt_f32_ubyte0 v8, v4";
-    for code in ["v_dot2_f32_f16 v8, v24, v25, v8", "v_dot2c_f32_f16 v8, v24, v25"] {
+    for code in [
+        "v_dot2_f32_f16 v8, v24, v25, v8",
+        "v_dot2_f32_f16 v8, v24, v25, v8 clamp",
+        "v_dot2c_f32_f16 v8, v24, v25",
+    ] {
         suite.add(1, &format!("{setup}; {code}"), |lane| {
             let factor = |word: u64, at: u32| F16.value(word >> at & 0xc380 | 0x4000);
             let [low, high] = [0, 16].map(|at| factor(lane.a, at) * factor(lane.b, at));

@@ -128,6 +128,7 @@ impl<'b> Valu<'_, 'b> {
             let (x, y) = (factor(0)?, factor(1)?);
             sum = if format.is_float() { x.fma(y, sum) } else { widened(x * y) + sum };
         }
-        self.result(total, if saturates { total.saturate(sum).lo() } else { sum })
+        // The hardware ignores `clamp` on a sum of floats, as AMD's tests of `amd_mixed_dot` show.
+        self.write(32, if saturates { total.saturate(sum).lo() } else { sum })
     }
 }
