@@ -1,5 +1,6 @@
 //! Device traits, ISA table, code objects, signals and hostcall services.
 
+pub mod aql;
 pub mod cache;
 pub mod code_object;
 pub mod descriptor;
@@ -8,3 +9,4 @@ pub mod hostcall;
 pub mod isa;
 pub mod kernel;
 pub mod signal;
+pub mod thread;

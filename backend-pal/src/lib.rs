@@ -30,7 +30,6 @@ mod platform;
 mod program;
 mod queue;
 mod signal;
-mod thread;
 
 pub use backend::PalBackend;
 pub use device::PalDevice;

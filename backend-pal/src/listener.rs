@@ -21,7 +21,7 @@ use amd_common::signal::RawSignal;
 use parking_lot::Mutex;
 
 use crate::platform::{AnyPlatform, Block, Platform};
-use crate::thread::{Naps, spawn};
+use amd_common::thread::{Naps, spawn};
 
 /// How long a likely call is awaited. One `printf` is several calls.
 const SPIN: Duration = Duration::from_micros(200);

@@ -1,6 +1,5 @@
 //! Loaded code objects, and their kernels, each translated at its first launch.
 
-use std::any::Any;
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
@@ -70,7 +69,7 @@ pub(crate) struct PalKernel {
     /// Whether its last run did.
     pub called_host: AtomicBool,
     pub uses_heap: bool,
-    descriptor: KernelDescriptor,
+    pub descriptor: KernelDescriptor,
     descriptor_offset: usize,
     executable: OnceLock<Result<Executable, DeviceError>>,
     image: Arc<Image>,
@@ -83,53 +82,24 @@ impl Kernel for PalKernel {
 }
 
 impl PalKernel {
-    pub fn of(launch: &Launch) -> Result<&Self, DeviceError> {
-        let kernel: &dyn Any = &*launch.kernel;
-        kernel.downcast_ref().ok_or_else(|| {
-            DeviceError::Unsupported("the kernel was loaded by another backend".into())
-        })
-    }
-
     /// The translated kernel. The first call does the work; a failure is remembered too.
-    pub fn executable(&self, platform: &AnyPlatform) -> Result<&Executable, DeviceError> {
-        self.executable.get_or_init(|| self.translate(platform)).as_ref().map_err(Clone::clone)
-    }
-
-    fn translate(&self, platform: &AnyPlatform) -> Result<Executable, DeviceError> {
-        if self.info.metadata().uses(HiddenKind::PrintfBuffer) {
-            return Err(self.refusal("uses buffered printf; build it with -mprintf-kind=hostcall"));
-        }
-        platform.translate(&self.image, &self.info.metadata().name, self.descriptor_offset)
-    }
-
-    /// The LDS bytes per workgroup and the private bytes per work-item that `launch` needs. As on
-    /// hardware, the descriptor decides, whatever the metadata told the caller.
-    pub fn segment_sizes(&self, launch: &Launch) -> (u32, u32) {
-        let dynamic =
-            self.info.metadata().uses_dynamic_stack || self.descriptor.uses_dynamic_stack();
-        let stack = if dynamic { launch.stack_bytes } else { 0 };
-        let lds = self.descriptor.group_segment_fixed_size();
-        let private = self.descriptor.private_segment_fixed_size();
-        (lds.saturating_add(launch.geometry.dynamic_lds_bytes), private.saturating_add(stack))
+    pub fn executable(
+        &self,
+        platform: &AnyPlatform,
+        launch: &Launch,
+    ) -> Result<&Executable, DeviceError> {
+        let translate = || match self.info.metadata() {
+            metadata if metadata.uses(HiddenKind::PrintfBuffer) => {
+                Err(launch.refusal(Launch::BUFFERED_PRINTF))
+            }
+            metadata => platform.translate(&self.image, &metadata.name, self.descriptor_offset),
+        };
+        self.executable.get_or_init(translate).as_ref().map_err(Clone::clone)
     }
 
     /// Translates the kernel if need be, and checks what the caller could not.
     pub fn prepare(&self, platform: &AnyPlatform, launch: &Launch) -> Result<(), DeviceError> {
-        let (lds, private) = self.segment_sizes(launch);
-        let (max_lds, max_private) = platform.max_segment_sizes();
-        for (what, size, limit) in [("LDS", lds, max_lds), ("private", private, max_private)] {
-            if size > limit {
-                let needs =
-                    format!("needs {size} bytes of {what} memory, but the limit is {limit}");
-                return Err(self.refusal(&needs));
-            }
-        }
-        self.executable(platform).map(drop)
-    }
-
-    fn refusal(&self, reason: &str) -> DeviceError {
-        DeviceError::Unsupported(
-            format!("the kernel {} {reason}", self.info.metadata().name).into(),
-        )
+        launch.check_segments(&self.descriptor, platform.max_segment_sizes())?;
+        self.executable(platform, launch).map(drop)
     }
 }

@@ -7,6 +7,7 @@ mod inspect;
 mod libraries;
 mod options;
 mod run;
+mod virtual_gpu;
 
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
@@ -44,22 +45,24 @@ fn command() -> Command {
         .version(env!("CARGO_PKG_VERSION"))
         .about(env!("CARGO_PKG_DESCRIPTION"))
         .arg_required_else_help(true)
-        .subcommand(subcommand("run", "Run a HIP program on this runtime").arg(program))
+        .subcommand(subcommand("run", "Run a HIP program on this runtime").arg(&program))
         .subcommand(subcommand("env", "Print the same set-up as shell exports"))
         .subcommand(subcommand("info", "List devices, and say what is absent and why").arg(&json))
         .subcommand(compile::command())
         .subcommand(inspect::command().arg(json))
+        .subcommand(virtual_gpu::command().arg(program))
 }
 
 fn execute(name: &str, arguments: &ArgMatches) -> Result<(), Failure> {
     // These start no program, so no status has to be kept apart from a program's own.
     let plainly = |failure| Failure { status: 1, ..failure };
     let options = || Options::new(arguments, |_| true);
+    let words = || {
+        arguments.get_many::<OsString>("program").into_iter().flatten().cloned().collect::<Vec<_>>()
+    };
     match name {
-        "run" => {
-            let words = arguments.get_many::<OsString>("program").into_iter().flatten();
-            match run::exec(&options()?, &words.cloned().collect::<Vec<_>>())? {}
-        }
+        "run" => match run::exec(&options()?, &words())? {},
+        "virtual-gpu" => match virtual_gpu::exec(arguments, &words())? {},
         "env" => {
             let script = env::exports(&options()?)?;
             print(|out| out.write_all(&script))

@@ -35,13 +35,18 @@ pub fn exec(options: &Options, words: &[OsString]) -> Result<Infallible, Failure
             .env("LD_PRELOAD", list([env::var_os("LD_PRELOAD"), Some(shadowed.join(":").into())]));
     }
 
+    Err(become_program(command))
+}
+
+/// Returns only if the program cannot be started.
+pub fn become_program(mut command: Command) -> Failure {
     let error = command.exec();
     let status = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
-    Err(Failure { message: format!("cannot run {}: {error}", program.display()), status })
+    Failure { message: format!("cannot run {}: {error}", command.get_program().display()), status }
 }
 
 /// Joins the entries that are not empty: to the loader, an empty one is the current directory.
-fn list(entries: [Option<OsString>; 2]) -> OsString {
+pub fn list(entries: [Option<OsString>; 2]) -> OsString {
     let entries: Vec<_> = entries.into_iter().flatten().filter(|entry| !entry.is_empty()).collect();
     entries.join(OsStr::new(":"))
 }
@@ -61,7 +66,7 @@ fn shadowed_libraries(program: &OsStr) -> Option<Vec<String>> {
     Some(needed.filter_map(|soname| libraries::own_name(str::from_utf8(soname).ok()?)).collect())
 }
 
-fn locate(program: &OsStr) -> Option<PathBuf> {
+pub fn locate(program: &OsStr) -> Option<PathBuf> {
     if program.as_bytes().contains(&b'/') {
         return Path::new(program).is_file().then(|| program.into());
     }

@@ -82,6 +82,10 @@ impl Allocations {
         self.0.read().overlapping(address..address.checked_add(1)?).copied()
     }
 
+    pub fn overlaps(&self, range: Range<u64>) -> bool {
+        self.0.read().overlapping(range).is_some()
+    }
+
     /// Adds an entry and gives it its id, unless it overlaps another.
     pub fn insert(&self, mut allocation: Allocation) -> Option<Allocation> {
         let mut table = self.0.write();

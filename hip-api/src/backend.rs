@@ -1,10 +1,12 @@
 //! The only place that lists the backends.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
 use amd_common::device::OnlineDevice;
 use backend_pal::{CpuConfig, PalBackend};
+use backend_roc::RocBackend;
 use enum_dispatch::enum_dispatch;
 
 use crate::{DeviceError, Error, Result, Settings, TargetId};
@@ -43,30 +45,51 @@ impl BackendKind {
 
     fn open(self, settings: &Settings) -> Result<Backend> {
         let opened = match self {
-            Self::PalCpu => PalBackend::cpu(cpu_config(settings)).map(Backend::from),
+            Self::PalCpu => PalBackend::cpu(settings.cpu_config()).map(Backend::from),
             Self::Null => return Err(Error::Offline),
-            Self::Roc | Self::PalNvidia => {
+            Self::Roc => RocBackend::open().map(Backend::from),
+            Self::PalNvidia => {
                 Err(DeviceError::Unsupported("this version of anyhip does not include it".into()))
             }
         };
-        opened.map_err(|why| Error::BackendAbsent { backend: self, reason: why.to_string().into() })
+        opened.map_err(|why| self.absent(why))
+    }
+
+    fn absent(self, why: impl ToString) -> Error {
+        Error::BackendAbsent { backend: self, reason: why.to_string().into() }
     }
 }
 
-fn cpu_config(settings: &Settings) -> CpuConfig {
-    CpuConfig {
-        threads: settings.threads,
-        tier: settings.tier,
-        cache_dir: settings.cache_dir.clone(),
-        llvm: settings.llvm.clone(),
-        vectors: settings.vectors,
-        notify: |message| crate::notify(message),
+impl Settings {
+    /// Whether a runtime with these settings would try an AMD GPU. Finding out loads nothing.
+    pub fn may_use_roc(&self) -> bool {
+        self.backend.is_none_or(|backend| backend == BackendKind::Roc) && RocBackend::has_driver()
+    }
+
+    /// Loads the driver library that a runtime would, without starting it. Static objects are destroyed in
+    /// reverse order, so only those that are made after this can still use a GPU in their destructors.
+    pub fn preload(&self) {
+        if self.may_use_roc() {
+            RocBackend::preload();
+        }
+    }
+
+    /// The part of the settings that the CPU engine uses.
+    pub fn cpu_config(&self) -> CpuConfig {
+        CpuConfig {
+            threads: self.threads,
+            tier: self.tier,
+            cache_dir: self.cache_dir.clone(),
+            llvm: self.llvm.clone(),
+            vectors: self.vectors,
+            notify: |message| crate::notify(message),
+        }
     }
 }
 
 /// The LLVM and the vector instructions that the CPU's JIT would use, or why kernels could only be interpreted.
 pub fn jit_status(settings: &Settings) -> Result<String, String> {
-    backend_pal::jit_status(&cpu_config(settings))
+    backend_pal::jit_status(&settings.cpu_config())
 }
 
 impl fmt::Display for BackendKind {
@@ -96,19 +119,51 @@ pub(crate) trait OpenDevices {
 
 #[enum_dispatch(OpenDevices)]
 pub(crate) enum Backend {
+    Roc(RocBackend),
     Pal(PalBackend),
 }
 
 impl Backend {
-    /// Opens the backend that the settings name, or else a GPU's, or else the CPU's.
-    pub fn choose(settings: &Settings) -> Result<(BackendKind, Self)> {
+    /// Opens the backend that the settings name, or else that of a GPU that suits the program, or else the CPU's.
+    pub fn choose(settings: &Settings, carried: &[Vec<TargetId>]) -> Result<(BackendKind, Self)> {
         let open = |kind: BackendKind| Ok((kind, kind.open(settings)?));
-        match settings.backend {
-            Some(kind) => open(kind),
-            None => open(BackendKind::Roc)
-                .or_else(|_| open(BackendKind::PalNvidia))
-                .or_else(|_| open(BackendKind::PalCpu)),
+        if let Some(kind) = settings.backend {
+            return open(kind);
         }
+        if settings.may_use_roc() {
+            let wanted = settings.arch.map_or_else(|| carried.concat(), |arch| vec![arch]);
+            match RocBackend::open().and_then(|roc| check_targets(roc, &wanted).map(|()| roc)) {
+                Ok(roc) => return Ok((BackendKind::Roc, roc.into())),
+                // Whoever has such a GPU expects it to be used.
+                Err(why) => crate::notify(format_args!("no AMD GPU is used: {why}")),
+            }
+        }
+        open(BackendKind::PalNvidia).or_else(|_: Error| open(BackendKind::PalCpu))
+    }
+}
+
+/// Checks that some GPU runs one of the targets, if any are given.
+fn check_targets(roc: RocBackend, wanted: &[TargetId]) -> Result<(), DeviceError> {
+    if wanted.is_empty() || roc.targets().any(|gpu| wanted.iter().any(|code| code.runs_on(&gpu))) {
+        return Ok(());
+    }
+    let names = |targets: &mut dyn Iterator<Item = TargetId>| {
+        Vec::from_iter(targets.map(|target| target.to_string()).collect::<BTreeSet<_>>()).join(", ")
+    };
+    let (wanted, found) = (names(&mut wanted.iter().copied()), names(&mut roc.targets()));
+    Err(DeviceError::Unsupported(
+        format!("code for {wanted} does not run on this machine's {found}").into(),
+    ))
+}
+
+impl OpenDevices for RocBackend {
+    fn open_devices(
+        &self,
+        settings: &Settings,
+        _: &[Vec<TargetId>],
+    ) -> Result<Vec<Box<dyn OnlineDevice>>, DeviceError> {
+        check_targets(*self, settings.arch.as_slice())?;
+        Ok(self.devices().map(|device| Box::new(device) as _).collect())
     }
 }
 

@@ -76,6 +76,22 @@ impl Device {
         self.0.backend.memory_usage()
     }
 
+    /// Whether this device's kernels could be let into another's memory.
+    pub fn can_access(&self, peer: &Self) -> bool {
+        self.0.id != peer.0.id
+            && Arc::ptr_eq(&self.0.shared, &peer.0.shared)
+            && self.0.backend.can_reach(peer.ordinal())
+    }
+
+    /// Lets this device's kernels into all the memory that a peer has allocated and will allocate.
+    /// Copies between devices work without it.
+    pub fn enable_access(&self, peer: &Self) -> Result {
+        match self.can_access(peer) {
+            true => self.check(self.0.backend.reach(peer.ordinal())),
+            false => Err(Error::NoPeerAccess { device: self.ordinal(), peer: peer.ordinal() }),
+        }
+    }
+
     /// Bytes of stack per work-item, for kernels whose need the compiler could not bound.
     pub fn stack_bytes(&self) -> u32 {
         self.0.stack_bytes.load(Relaxed)
@@ -123,13 +139,23 @@ impl Device {
     /// Allocates memory that lives until [`Runtime::free`](crate::Runtime::free).
     /// [`Buffer`](crate::Buffer) is the owning form.
     pub fn allocate(&self, kind: MemoryKind, size: usize, flags: u32) -> Result<Allocation> {
+        self.allocate_as(kind, size, AllocationKind::Allocated(kind), flags)
+    }
+
+    pub(crate) fn allocate_as(
+        &self,
+        kind: MemoryKind,
+        size: usize,
+        role: AllocationKind,
+        flags: u32,
+    ) -> Result<Allocation> {
         self.status()?;
         if size == 0 {
             return Err(MemoryError::Null.into());
         }
         let start = self.check(self.0.backend.allocate(kind, size))?;
         let range = start..start + size as u64;
-        self.track(range, start, AllocationKind::Allocated(kind), flags).inspect_err(|_| {
+        self.track(range, start, role, flags).inspect_err(|_| {
             // SAFETY: nobody else has seen the address.
             unsafe { self.0.backend.free(start) }
         })
@@ -165,6 +191,9 @@ impl Device {
             return Err(MemoryError::Null.into());
         }
         let range = start..start.checked_add(size as u64).ok_or(MemoryError::OutOfBounds(start))?;
+        if self.0.shared.allocations.overlaps(range.clone()) {
+            return Err(MemoryError::AlreadyRegistered(start).into());
+        }
         // SAFETY: the callers promise that the memory stays mapped.
         let device_address = self.check(unsafe { self.0.backend.register_host(range.clone()) })?;
         self.track(range.clone(), device_address, kind, flags)

@@ -22,6 +22,8 @@ pub enum Error {
     Offline,
     #[error("there is no device {ordinal} among the {count} devices")]
     NoSuchDevice { ordinal: usize, count: usize },
+    #[error("device {device} has no way to the memory of device {peer}")]
+    NoPeerAccess { device: usize, peer: usize },
     #[error("the {0} belongs to another device")]
     WrongDevice(&'static str),
     #[error("a stack of {requested} bytes is more than the device's {limit} per work-item")]

@@ -34,6 +34,7 @@ mod event;
 mod function;
 mod graph;
 pub mod inspect;
+mod managed;
 mod module;
 pub mod offline;
 mod operation;
@@ -55,7 +56,7 @@ pub use amd_common::kernel::{
     Arguments, ArgumentsError, KernelInfo, KernelMetadata, Limit, Occupancy,
 };
 pub use backend::{BackendKind, jit_status};
-pub use backend_pal::{Tier, VectorIsa};
+pub use backend_pal::{CpuConfig, Tier, VectorIsa};
 pub use buffer::Buffer;
 pub use bytemuck::Pod;
 pub use capture::{CaptureMode, CaptureStatus};
@@ -64,6 +65,7 @@ pub use error::{CaptureError, Error, GraphError, LaunchError, MemoryError, Resul
 pub use event::Event;
 pub use function::{Argument, Function, LaunchShape};
 pub use graph::{ExecutableGraph, Graph, NodeId};
+pub use managed::ManagedVariable;
 pub use module::{Module, read_binary};
 pub use operation::{Operation, Place};
 pub use runtime::Runtime;

@@ -35,7 +35,7 @@ impl Runtime {
     /// Like [`new`](Self::new), given the [targets](crate::FatBinary::targets) of each fat binary
     /// that will be loaded. A device that can be any target becomes one that they carry.
     pub fn for_targets(settings: Settings, carried: &[Vec<TargetId>]) -> Result<Self> {
-        let (backend, opened) = Backend::choose(&settings)?;
+        let (backend, opened) = Backend::choose(&settings, carried)?;
         let shared = Arc::new(Shared {
             on_fault: settings.on_fault,
             allocations: Allocations::default(),

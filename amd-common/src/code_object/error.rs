@@ -52,7 +52,8 @@ pub enum CodeError {
 }
 
 impl CodeError {
-    pub(super) fn corrupt(cause: impl Display) -> Self {
+    /// The error for a code object that makes no sense.
+    pub fn corrupt(cause: impl Display) -> Self {
         Self::Corrupt(cause.to_string().into())
     }
 

@@ -1,8 +1,10 @@
 //! What a queue can be asked to do.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use super::{DeviceError, Fence, Kernel};
+use crate::descriptor::KernelDescriptor;
 use crate::kernel::{Arguments, Geometry};
 
 /// A host function that a queue calls with the device's status.
@@ -54,6 +56,56 @@ pub struct Launch {
     pub arguments: Arguments,
     /// The stack per work-item, if the kernel's stack is dynamic (`hipLimitStackSize`).
     pub stack_bytes: u32,
+}
+
+impl Launch {
+    /// Why no backend runs a kernel that has a [printf buffer](crate::kernel::HiddenKind::PrintfBuffer).
+    pub const BUFFERED_PRINTF: &str = "uses buffered printf; build it with -mprintf-kind=hostcall";
+
+    /// The kernel, as the type that this backend loads.
+    #[inline]
+    pub fn kernel_as<K: Kernel>(&self) -> Result<&K, DeviceError> {
+        let kernel: &dyn Any = &*self.kernel;
+        kernel.downcast_ref().ok_or_else(|| self.refusal("was loaded by another backend"))
+    }
+
+    /// The LDS bytes per workgroup and the private bytes per work-item. As on hardware, the kernel's
+    /// descriptor decides, whatever its metadata told the caller.
+    #[inline]
+    pub fn segment_sizes(&self, descriptor: &KernelDescriptor) -> (u32, u32) {
+        let is_dynamic =
+            self.kernel.info().metadata().uses_dynamic_stack || descriptor.uses_dynamic_stack();
+        let stack = if is_dynamic { self.stack_bytes } else { 0 };
+        let (lds, private) =
+            (descriptor.group_segment_fixed_size(), descriptor.private_segment_fixed_size());
+        (lds.saturating_add(self.geometry.dynamic_lds_bytes), private.saturating_add(stack))
+    }
+
+    /// Checks the [sizes](Self::segment_sizes) against the most that a device has of each.
+    #[inline]
+    pub fn check_segments(
+        &self,
+        descriptor: &KernelDescriptor,
+        (max_lds, max_private): (u32, u32),
+    ) -> Result<(), DeviceError> {
+        let (lds, private) = self.segment_sizes(descriptor);
+        for (what, size, limit) in [("LDS", lds, max_lds), ("private", private, max_private)] {
+            if size > limit {
+                return Err(self.refusal(&format!(
+                    "needs {size} bytes of {what} memory, but the limit is {limit}"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// The error for a kernel that cannot run. `reason` completes the sentence "the kernel ...".
+    #[cold]
+    pub fn refusal(&self, reason: &str) -> DeviceError {
+        DeviceError::Unsupported(
+            format!("the kernel {} {reason}", self.kernel.info().metadata().name).into(),
+        )
+    }
 }
 
 /// Who can reach the memory at an address, which decides how a backend copies it.
@@ -125,12 +177,18 @@ pub enum Pattern {
 }
 
 impl Pattern {
-    /// The pattern repeated to four bytes, in memory order.
-    pub const fn repeated(self) -> [u8; 4] {
-        match self {
+    /// Repeats the pattern over `bytes`.
+    pub fn fill(self, bytes: &mut [u8]) {
+        let word = match self {
             Self::U8(value) => [value; 4],
-            Self::U16(value) => (value as u32 * 0x1_0001).to_le_bytes(),
+            Self::U16(value) => (u32::from(value) * 0x1_0001).to_le_bytes(),
             Self::U32(value) => value.to_le_bytes(),
+        };
+        if word == [word[0]; 4] {
+            return bytes.fill(word[0]);
         }
+        let (words, tail) = bytes.as_chunks_mut();
+        words.fill(word);
+        tail.copy_from_slice(&word[..tail.len()]);
     }
 }

@@ -101,6 +101,16 @@ pub trait OnlineDevice: Device<Kind = Online> {
     /// How much device memory there is, and how much of it is free now.
     fn memory_usage(&self) -> MemoryUsage;
 
+    /// Whether kernels here could be let into the memory of the backend's device with this ordinal.
+    fn can_reach(&self, _peer: usize) -> bool {
+        true
+    }
+
+    /// Lets them into all that such a peer has allocated and will allocate. Copies need no such leave.
+    fn reach(&self, _peer: usize) -> Result<(), DeviceError> {
+        Ok(())
+    }
+
     /// Places a code object on the device, with a fresh copy of its variables. The caller launches
     /// its [`INIT_KERNEL`](crate::kernel::INIT_KERNEL), if it has one.
     fn load(&self, code: Arc<CodeObject>) -> Result<Arc<dyn Program>, DeviceError>;

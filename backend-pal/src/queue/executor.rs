@@ -79,8 +79,8 @@ impl Executor {
     }
 
     fn launch(&mut self, launch: &Launch, device: &DeviceState) -> Result<(), DeviceError> {
-        let kernel = PalKernel::of(launch)?;
-        let executable = kernel.executable(&device.platform)?;
+        let kernel = launch.kernel_as::<PalKernel>()?;
+        let executable = kernel.executable(&device.platform, launch)?;
         let mut services = DeviceServices::default();
         if kernel.uses_heap {
             services.heap = device.listener.heap()?;
@@ -93,7 +93,7 @@ impl Executor {
         let Launch { geometry, arguments, .. } = launch;
         self.kernarg.resize(kernel.info.metadata().kernarg_size as usize, 0);
         kernel.info.metadata().write_kernarg(&mut self.kernarg, arguments, geometry, &services);
-        let (lds_bytes, private_bytes) = kernel.segment_sizes(launch);
+        let (lds_bytes, private_bytes) = launch.segment_sizes(&kernel.descriptor);
         let dispatch = Dispatch {
             grid: geometry.grid,
             workgroup: geometry.workgroup,

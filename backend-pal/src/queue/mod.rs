@@ -23,7 +23,7 @@ use self::fence::PalFence;
 use crate::device::DeviceState;
 use crate::program::PalKernel;
 use crate::signal::Signal;
-use crate::thread::{Naps, spawn};
+use amd_common::thread::{Naps, spawn};
 
 /// How long a waiter yields before it sleeps: about what sleeping and being woken would cost.
 const PATIENCE: Duration = Duration::from_micros(20);
@@ -76,7 +76,9 @@ impl PalQueue {
     fn admit(&self, command: &Command) -> Result<(), DeviceError> {
         let device = &self.0.device;
         match command {
-            Command::Launch(launch) => PalKernel::of(launch)?.prepare(&device.platform, launch)?,
+            Command::Launch(launch) => {
+                launch.kernel_as::<PalKernel>()?.prepare(&device.platform, launch)?
+            }
             Command::Callback(_) => return Ok(()),
             _ => {}
         }

@@ -5,6 +5,8 @@ use std::process::Command;
 use std::sync::{LazyLock, OnceLock};
 use std::{env, fs, io};
 
+use crate::subject::TARGETS;
+
 const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/behaviour/programs");
 
 /// What `hipcc --version` prints.
@@ -14,7 +16,6 @@ static VERSION: LazyLock<Result<String, String>> =
 pub struct Program {
     pub name: &'static str,
     source: &'static str,
-    targets: &'static [&'static str],
     flags: &'static [&'static str],
     binary: OnceLock<Result<PathBuf, String>>,
 }
@@ -23,10 +24,9 @@ impl Program {
     pub const fn new(
         name: &'static str,
         source: &'static str,
-        targets: &'static [&'static str],
         flags: &'static [&'static str],
     ) -> Self {
-        Self { name, source, targets, flags, binary: OnceLock::new() }
+        Self { name, source, flags, binary: OnceLock::new() }
     }
 
     pub fn source(&self) -> PathBuf {
@@ -39,9 +39,10 @@ impl Program {
 
     fn build(&self) -> Result<PathBuf, String> {
         let describe = |error: io::Error| format!("cannot build {}: {error}", self.name);
+        let names_its_own = self.flags.iter().any(|flag| flag.starts_with("--offload-arch"));
+        let targets = if names_its_own { &[] } else { &TARGETS[..] };
         let mut hasher = blake3::Hasher::new();
-        hasher
-            .update(format!("{} {:?} {:?}", VERSION.clone()?, self.targets, self.flags).as_bytes());
+        hasher.update(format!("{} {:?} {:?}", VERSION.clone()?, targets, self.flags).as_bytes());
         hash_with_includes(&self.source(), &mut hasher).map_err(describe)?;
         let name = format!("{}-{:.16}", self.name, hasher.finalize().to_hex().as_str());
         let binary = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
@@ -54,7 +55,7 @@ impl Program {
         std::os::unix::fs::symlink(SOURCES, scratch.path().join("programs")).map_err(describe)?;
         let mut command = hipcc();
         command.current_dir(&scratch).args(["-std=c++17", "-w", "-pthread"]).args(self.flags);
-        command.args(self.targets.iter().map(|target| format!("--offload-arch={target}")));
+        command.args(targets.iter().map(|target| format!("--offload-arch={target}")));
         run(command.arg(format!("programs/{}", self.source)).args(["-o", "binary"]))?;
         fs::rename(scratch.path().join("binary"), &binary).map_err(describe)?;
         Ok(binary)

@@ -1,14 +1,13 @@
-//! The failures that are known, by backend and compiler. One that passes fails the suite, so the
+//! The failures that are known, by subject and compiler. One that passes fails the suite, so the
 //! list cannot go stale.
 
-use std::env;
-
 use crate::compiler;
+use crate::subject::Subject;
 
 const LIST: &str = include_str!("expected-failures.txt");
 
 struct Expected {
-    backend: &'static str,
+    subjects: Vec<Subject>,
     release: &'static str,
     prefix: &'static str,
     reason: &'static str,
@@ -18,9 +17,12 @@ impl Expected {
     fn all() -> impl Iterator<Item = Self> {
         LIST.lines().filter(|line| !line.starts_with('#')).map(|line| {
             match line.split('|').map(str::trim).collect::<Vec<_>>()[..] {
-                [backend, release, prefix, reason] if !reason.is_empty() => {
-                    Self { backend, release, prefix, reason }
-                }
+                [subjects, release, prefix, reason] if !reason.is_empty() => Self {
+                    subjects: subjects.split(',').map(Subject::named).collect(),
+                    release,
+                    prefix,
+                    reason,
+                },
                 _ => panic!("bad row in expected-failures.txt: {line}"),
             }
         })
@@ -31,17 +33,12 @@ impl Expected {
     }
 }
 
-/// The backend under test. The suite names one even when the user does not.
-pub fn backend() -> String {
-    env::var("ANYHIP_BACKEND").unwrap_or_else(|_| "pal-cpu".into())
-}
-
 /// Turns the outcome of the named test into its verdict.
-pub fn judge(name: &str, outcome: Result<(), String>) -> Result<(), String> {
-    let (backend, release) = (backend(), compiler::release()?);
+pub fn judge(name: &str, subject: Subject, outcome: Result<(), String>) -> Result<(), String> {
+    let release = compiler::release()?;
     let expected = Expected::all().find(|row| {
         row.covers(name)
-            && ["*", &backend].contains(&row.backend)
+            && row.subjects.contains(&subject)
             && ["*", &release].contains(&row.release)
     });
     match (expected, outcome) {
@@ -51,9 +48,11 @@ pub fn judge(name: &str, outcome: Result<(), String>) -> Result<(), String> {
     }
 }
 
-/// Checks that each row is about some test.
+/// Checks that each row is about some case.
 pub fn check_list(names: &[String]) -> Result<(), String> {
-    match Expected::all().find(|row| !names.iter().any(|name| row.covers(name))) {
+    match Expected::all().find(|row| {
+        !names.iter().any(|name| row.covers(name) || row.prefix.starts_with(&format!("{name}::")))
+    }) {
         Some(row) => Err(format!("expected-failures.txt lists {}, which is no test", row.prefix)),
         None => Ok(()),
     }

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use hip_api::{
-    Argument, ArgumentsError, Buffer, DeviceError, Error, FaultKind, LaunchShape, Module, Runtime,
-    Settings,
+    Argument, ArgumentsError, BackendKind, Buffer, DeviceError, Error, FaultKind, LaunchShape,
+    Module, Runtime, Settings,
 };
 use libtest_mimic::Failed;
 
@@ -17,7 +17,7 @@ pub const TESTS: [(&str, Test); 2] = [
 ];
 
 fn runtime() -> Result<Runtime, Failed> {
-    let backend = Some(crate::expected::backend().parse()?);
+    let backend = Some(BackendKind::PalCpu);
     Ok(Runtime::new(Settings { backend, cache_dir: None, ..Settings::default() })?)
 }
 

@@ -212,14 +212,14 @@ pub fn prefer_cache(preference: u32) -> Result {
     require(preference <= 3)
 }
 
-/// The devices of a backend share one address space, so each reaches all the others.
 pub fn can_access_peer(out: Out<i32>, device: AnyDevice, peer: AnyDevice) -> Result {
-    out.give((matches!(device, AnyDevice::Online(_)) && device.ordinal() != peer.ordinal()).into())
+    out.give(matches!((device, peer), (AnyDevice::Online(device), AnyDevice::Online(peer)) if device.can_access(peer)).into())
 }
 
 pub fn enable_peer_access(peer: Ordinal, flags: u32) -> Result {
     require(flags == 0)?;
     let (peers, bit) = peer_bit(peer)?;
+    Context::current()?.enable_access(&peer)?;
     if peers.fetch_or(bit, Relaxed) & bit == 0 {
         Ok(())
     } else {

@@ -37,8 +37,7 @@ impl Devices {
     }
 
     fn start() -> Result<Self> {
-        let settings = Settings { on_fault: OnFault::Abort, ..Settings::default() };
-        let settings = settings.with_environment()?;
+        let settings = settings()?;
         let carried = settings.arch.map_or_else(registration::carried_targets, |_| Vec::new());
         Ok(match settings.backend {
             Some(BackendKind::Null) => Self::Null(settings.null_devices(&carried).into()),
@@ -79,6 +78,20 @@ impl Process {
         !IN_CALLBACK.get() && self.id == std::process::id()
     }
 }
+
+pub fn settings() -> hip_api::Result<Settings> {
+    Settings { on_fault: OnFault::Abort, ..Settings::default() }.with_environment()
+}
+
+/// Runs before the program's own constructors.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = {
+    extern "C" fn preload() {
+        let _ = std::panic::catch_unwind(|| settings().map(|settings| settings.preload()));
+    }
+    preload
+};
 
 /// Runs one of the program's own functions on behalf of a stream.
 pub fn call_back(function: impl FnOnce()) {

@@ -8,12 +8,14 @@ use std::sync::Arc;
 use std::{mem, ptr};
 
 use hip_api::offline::{NullDevice, NullModule};
-use hip_api::{Allocation, Device, Error, FatBinary, KernelInfo, Module, Runtime, TargetId};
+use hip_api::{
+    Allocation, Device, Error, FatBinary, KernelInfo, ManagedVariable, Module, Runtime, TargetId,
+};
 use parking_lot::Mutex;
 
 use crate::kernels::Kernel;
 use crate::params::{Address, In, Out, Text};
-use crate::process::Process;
+use crate::process::{self, Process};
 use crate::registry::{Handle, Handled, Ref, handled};
 use crate::shim::Plain;
 use crate::status::{Result, Status};
@@ -115,14 +117,36 @@ impl Variable {
     }
 }
 
-/// Host pages that hold a `__managed__` variable, because host code may read it before any call.
+/// What holds a `__managed__` variable, which host code may read before any call.
 struct ManagedStorage {
     name: Text,
     address: u64,
     layout: Layout,
+    /// If there is none, the memory is from the host's heap.
+    allocated: Option<ManagedVariable>,
 }
 
 impl ManagedStorage {
+    fn new(name: Text, layout: Layout) -> Self {
+        // An AMD GPU may see the host's own pages at another address, so for one the runtime has to start now.
+        let process = if process::settings().is_ok_and(|settings| settings.may_use_roc()) {
+            Process::get().ok()
+        } else {
+            None
+        };
+        let allocated = process.and_then(|process| {
+            ManagedVariable::new(process.runtime.device(0).ok()?, layout.size()).ok()
+        });
+        let allocated = allocated
+            .filter(|memory| memory.allocation().start.is_multiple_of(layout.align() as u64));
+        // SAFETY: the layout is not empty.
+        let from_heap = || unsafe { alloc::alloc_zeroed(layout.pad_to_align()) } as u64;
+        match allocated.as_ref().map_or_else(from_heap, |memory| memory.allocation().start) {
+            0 => alloc::handle_alloc_error(layout),
+            address => Self { name, address, layout, allocated },
+        }
+    }
+
     /// Lets kernels reach the storage, unless they already can.
     fn share(&self, runtime: &Runtime) -> Result<Allocation> {
         if let Some(shared) = runtime.find_allocation(self.address) {
@@ -137,6 +161,9 @@ impl ManagedStorage {
 
 impl Drop for ManagedStorage {
     fn drop(&mut self) {
+        if self.allocated.is_some() {
+            return;
+        }
         // SAFETY: the binary's kernels are gone, and this is the layout that was allocated.
         unsafe {
             if let Some(process) = Process::if_started() {
@@ -203,17 +230,10 @@ pub fn managed_variable(
     let Ok(layout) = Layout::from_size_align(size.max(1), PAGE_BYTES.max(align as usize)) else {
         return Plain(());
     };
-    // SAFETY: the layout is not empty, and the compiler passes an initial value of `size` bytes.
-    let address = unsafe {
-        let storage = alloc::alloc_zeroed(layout.pad_to_align());
-        if storage.is_null() {
-            alloc::handle_alloc_error(layout);
-        }
-        ptr::copy_nonoverlapping(initial.pointer(), storage, size);
-        storage as u64
-    };
+    let storage @ ManagedStorage { address, .. } = ManagedStorage::new(name, layout);
+    // SAFETY: the compiler passes an initial value of `size` bytes.
+    unsafe { ptr::copy_nonoverlapping(initial.pointer(), address as *mut u8, size) };
     slot.set(Address(address));
-    let storage = ManagedStorage { name, address, layout };
     if let Some(process) = Process::if_started() {
         // Loading the binary tries again, and can return the error.
         let _ = storage.share(&process.runtime);

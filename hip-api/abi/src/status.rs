@@ -120,7 +120,7 @@ impl From<Error> for Status {
             Error::BackendAbsent { .. } => Self::NoDevice,
             Error::Offline => Self::NotSupported,
             Error::Compile(_) => Self::InvalidSource,
-            Error::NoSuchDevice { .. } => Self::InvalidDevice,
+            Error::NoSuchDevice { .. } | Error::NoPeerAccess { .. } => Self::InvalidDevice,
             Error::WrongDevice(_) | Error::Untimed => Self::InvalidHandle,
             Error::StackTooLarge { .. } | Error::Arguments(_) | Error::Graph(_) => {
                 Self::InvalidValue

@@ -1,6 +1,8 @@
 //! One run of a kernel over a grid, and the memory that describes it to the kernel.
 
-use wave_ir::{LDS_APERTURE, MAX_WORKGROUP_SIZE, PRIVATE_APERTURE};
+use std::ops::Range;
+
+use wave_ir::{LDS_APERTURE, MAX_WORKGROUP_SIZE, PRIVATE_APERTURE, Segment};
 
 use crate::arena::{Arena, BLOCK_BYTES, Block};
 use crate::fault::FaultKind;
@@ -27,11 +29,41 @@ pub struct Dispatch<'a> {
     pub kernarg: &'a [u8],
 }
 
-/// The dispatch packet, the queue and the arguments, where the kernel can read them.
+/// How a [displaced](crate::Kernel::displaced) kernel sees memory, when its addresses are not the process's own.
+#[derive(Clone, Copy, Default)]
+pub struct View<'a> {
+    /// What is added to each of its addresses.
+    pub offset: u64,
+    /// Memory that is not at that distance. While there is any, the kernel is interpreted.
+    pub aliases: &'a [Alias],
+    /// Called now and then while a workgroup waits for something. `false` ends the dispatch.
+    pub while_waiting: Option<&'a (dyn Fn() -> bool + Sync)>,
+}
+
+/// Host memory under another address.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Alias {
+    /// The kernel's addresses for it.
+    pub addresses: Range<u64>,
+    /// Where it really starts.
+    pub host: u64,
+}
+
+/// Where the blocks of memory that come with a dispatch are, each in the order of [`wave_ir::Segment`].
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
 pub(crate) struct Segments {
-    _block: Block,
-    /// In the order of [`wave_ir::Segment`].
-    pub(crate) addresses: [u64; 4],
+    /// For the kernel.
+    pub(crate) addresses: [u64; 5],
+    /// For the engine.
+    pub(crate) contents: [u64; 4],
+}
+
+impl Segments {
+    /// [`View::offset`].
+    pub(crate) fn view(&self) -> u64 {
+        self.addresses[Segment::View as usize]
+    }
 }
 
 impl Dispatch<'_> {
@@ -51,11 +83,19 @@ impl Dispatch<'_> {
         }
     }
 
-    pub(crate) fn publish(&self, arena: &'static Arena, image: u64) -> Result<Segments, FaultKind> {
+    /// Puts the dispatch packet, the queue and the arguments where the kernel can read them.
+    pub(crate) fn publish(
+        &self,
+        arena: &'static Arena,
+        image: u64,
+        view: u64,
+    ) -> Result<(Block, Segments), FaultKind> {
         let mut block = arena.lend_block().ok_or(FaultKind::OutOfMemory)?;
         let bytes = block.bytes();
         let [kernarg, packet, queue] = [KERNARG, PACKET, QUEUE]
             .map(|offset| (bytes.as_mut_ptr().expose_provenance() + offset) as u64);
+        let contents = [kernarg, packet, queue, image];
+        let [kernarg, packet, queue, image] = contents.map(|address| address.wrapping_sub(view));
         let mut put =
             |offset: usize, value: &[u8]| bytes[offset..][..value.len()].copy_from_slice(value);
 
@@ -71,6 +111,6 @@ impl Dispatch<'_> {
         put(QUEUE + 64, &LDS_APERTURE.to_le_bytes());
         put(QUEUE + 68, &PRIVATE_APERTURE.to_le_bytes());
         put(KERNARG, self.kernarg);
-        Ok(Segments { _block: block, addresses: [kernarg, packet, queue, image] })
+        Ok((block, Segments { addresses: [kernarg, packet, queue, image, view], contents }))
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use parking_lot::Mutex;
 
 use crate::arena::{Arena, ArenaError};
-use crate::dispatch::Dispatch;
+use crate::dispatch::{Dispatch, View};
 use crate::fault::{Fault, FaultKind};
 use crate::group::{MAX_WAVES, Workspace};
 use crate::jit::{Compiler, VectorIsa};
@@ -86,18 +86,35 @@ impl Engine {
     ///
     /// The kernel may read and write anything in the arena, and any host memory that is registered with it.
     pub unsafe fn run(&self, kernel: &Kernel, dispatch: &Dispatch<'_>) -> Result<(), Fault> {
+        // SAFETY: the caller makes the same promises.
+        unsafe { self.run_in(&View::default(), kernel, dispatch) }
+    }
+
+    /// Like [`run`](Self::run), in another view of memory. Unless its offset is 0, the kernel has to be
+    /// [displaced](Kernel::displaced).
+    ///
+    /// # Safety
+    ///
+    /// As for [`run`](Self::run), and the kernel may also read and write the view's aliases.
+    pub unsafe fn run_in(
+        &self,
+        view: &View<'_>,
+        kernel: &Kernel,
+        dispatch: &Dispatch<'_>,
+    ) -> Result<(), Fault> {
         guard::install();
         dispatch.check().map_err(|kind| kernel.fault(kind))?;
-        let segments =
-            dispatch.publish(self.arena, kernel.image).map_err(|kind| kernel.fault(kind))?;
+        let (_block, segments) = dispatch
+            .publish(self.arena, kernel.image, view.offset)
+            .map_err(|kind| kernel.fault(kind))?;
         let variant = kernel.variant(dispatch.workgroup.map(u32::from));
         if matches!(self.tier, Tier::Jit | Tier::Compare) {
             variant
                 .compile(kernel, &self.compiler)
                 .map_err(|why| kernel.fault(FaultKind::Unsupported(why)))?;
         }
-        let launch = Launch::new(self, kernel, &variant, dispatch, segments.addresses)?;
-        if self.tier == Tier::Compare {
+        let launch = Launch::new(self, kernel, &variant, dispatch, view, segments)?;
+        if self.tier == Tier::Compare && view.aliases.is_empty() {
             launch.compare_tiers()?;
         }
         launch.run()

@@ -29,6 +29,8 @@ pub enum FaultKind {
     Unsupported(String),
     /// A call through a pointer to something that is not a function of the kernel's code object.
     BadJump,
+    /// [`View::while_waiting`](crate::View::while_waiting) ended it.
+    Cancelled,
     /// There was no memory for a workgroup's state.
     OutOfMemory,
     /// Under [`Tier::Compare`](crate::Tier::Compare), the tiers left different values at this address.
@@ -56,6 +58,7 @@ impl fmt::Display for Fault {
                 f,
                 "left {interpreted:#x} at {address:#x} when interpreted but {compiled:#x} when compiled,"
             ),
+            FaultKind::Cancelled => return write!(f, "was cancelled"),
             FaultKind::Trap => write!(f, "aborted"),
             FaultKind::Unsupported(why) => return write!(f, "cannot run: {why}"),
             FaultKind::BadJump => {

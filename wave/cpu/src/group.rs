@@ -9,6 +9,7 @@ use std::ptr;
 use rustix::mm::{MprotectFlags, ProtFlags};
 
 use crate::arena::Arena;
+use crate::dispatch::{Alias, Segments};
 use crate::journal::Journal;
 use crate::mapping::Mapping;
 
@@ -36,8 +37,7 @@ pub(crate) const PATIENCE: u32 = 96;
 /// Compiled code reads these fields by their offsets.
 #[repr(C, align(64))]
 pub(crate) struct Group {
-    /// In the order of [`wave_ir::Segment`].
-    pub(crate) segments: [u64; 4],
+    pub(crate) segments: Segments,
     pub(crate) id: [u32; 3],
     /// Work-items along each axis.
     pub(crate) size: [u32; 3],
@@ -56,6 +56,8 @@ pub(crate) struct Group {
     /// Where waves keep their values, each tier in its own way.
     pub(crate) frames: *mut u8,
     pub(crate) arena: &'static Arena,
+    /// [`View::aliases`](crate::View::aliases).
+    pub(crate) aliases: Vec<Alias>,
     /// Where to note writes to shared memory, when tiers are being compared.
     pub(crate) journal: Option<Box<Journal>>,
     /// For each lane, the half of a 16-byte access that waits for the other.
@@ -130,7 +132,8 @@ impl Workspace {
             lds.protect(start..start + len, MprotectFlags::READ | MprotectFlags::WRITE)?;
         }
         let group = Group {
-            segments: [0; 4],
+            segments: Segments::default(),
+            aliases: Vec::new(),
             id: [0; 3],
             size: [0; 3],
             waves: 0,

@@ -53,6 +53,15 @@ impl Kernel {
         }
     }
 
+    /// The same kernel, for running in a [`View`](crate::View) with any offset.
+    pub fn displaced(self) -> Kernel {
+        Kernel {
+            image: self.image,
+            gaps: self.gaps,
+            ..Kernel::from_ir(&self.name, passes::displace(&self.function))
+        }
+    }
+
     /// Its name.
     pub fn name(&self) -> &str {
         &self.name
@@ -83,9 +92,11 @@ impl Kernel {
         Fault { kind, kernel: self.name.clone(), workgroup: [0; 3], offset: None }
     }
 
-    pub(crate) fn explain(&self, stop: Stop, workgroup: [u32; 3]) -> Fault {
+    pub(crate) fn explain(&self, stop: Stop, workgroup: [u32; 3], view: u64) -> Fault {
         let (kind, offset) = match stop {
-            Stop::BadAddress { address, pc } => (FaultKind::BadAddress { address }, pc),
+            Stop::BadAddress { address, pc } => {
+                (FaultKind::BadAddress { address: address.wrapping_sub(view) }, pc)
+            }
             Stop::Trap(Trap::Abort, pc) => (FaultKind::Trap, Some(pc)),
             Stop::Trap(Trap::BadJump, _) => (FaultKind::BadJump, None),
             Stop::Trap(Trap::Unsupported, pc) => {

@@ -27,7 +27,7 @@ mod slots;
 mod tiering;
 
 pub use arena::{Arena, ArenaError};
-pub use dispatch::Dispatch;
+pub use dispatch::{Alias, Dispatch, View};
 pub use engine::{Config, Engine};
 pub use fault::{Fault, FaultKind};
 pub use jit::{VectorIsa, jit_status};

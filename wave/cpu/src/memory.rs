@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 
 use wave_ir::{Access, AtomicOp, Half, LDS_APERTURE, PRIVATE_APERTURE, Space, Width, eval_atomic};
 
+use crate::dispatch::Alias;
 use crate::group::{Group, LDS_BYTES};
 use crate::guard::{self, Stop};
 
@@ -46,7 +47,8 @@ impl<'g> Memory<'g> {
     #[inline(always)]
     pub(crate) fn new(group: &'g Group, wave: u32, access: Access) -> Memory<'g> {
         let private = group.private.wrapping_add(wave as usize * group.private_stride as usize);
-        Memory { group, private, access, reachable: group.arena.reservation() }
+        let reachable = if group.aliases.is_empty() { group.arena.reservation() } else { 0..0 };
+        Memory { group, private, access, reachable }
     }
 
     #[inline(always)]
@@ -165,8 +167,11 @@ impl<'g> Memory<'g> {
 
     #[inline(always)]
     fn locate(&mut self, lane: usize, address: u64) -> Place {
-        let (low, bytes) = (address as u32, self.access.width.bytes());
-        let space = match (self.access.space, (address >> 32) as u32) {
+        let view = self.group.segments.view();
+        let own =
+            if self.access.space == Space::Flat { address.wrapping_sub(view) } else { address };
+        let (low, bytes) = (own as u32, self.access.width.bytes());
+        let space = match (self.access.space, (own >> 32) as u32) {
             (Space::Flat, LDS_APERTURE) => Space::Lds,
             (Space::Flat, PRIVATE_APERTURE) => Space::Private,
             (space, _) => space,
@@ -179,29 +184,44 @@ impl<'g> Memory<'g> {
             Space::Private
                 if u64::from(low) + u64::from(bytes) > self.group.private_bytes.into() =>
             {
-                self.refuse(u64::from(PRIVATE_APERTURE) << 32 | u64::from(low))
+                self.refuse((u64::from(PRIVATE_APERTURE) << 32 | u64::from(low)).wrapping_add(view))
             }
             Space::Private if low % 4 + bytes > 4 => Place::Words(low),
             Space::Private => Place::Local(self.private_byte(lane, low)),
             Space::Global | Space::Flat => {
-                if !self.reachable.contains(&(address as usize)) {
-                    self.find_range(address);
-                }
-                Place::Shared(ptr::with_exposed_provenance_mut(address as usize))
+                let is_known = self.reachable.contains(&(address as usize));
+                Place::Shared(ptr::with_exposed_provenance_mut(if is_known {
+                    address
+                } else {
+                    self.find(address)
+                } as usize))
             }
         }
     }
 
+    /// Where a global address really is, if that is safe to try.
     #[cold]
-    fn find_range(&mut self, address: u64) {
-        let (range, spare) = (
-            self.group.arena.range_around(address as usize),
+    fn find(&mut self, address: u64) -> u64 {
+        let (own, spare) = (
+            address.wrapping_sub(self.group.segments.view()),
             self.access.width.bytes() as usize - 1,
         );
-        self.reachable = range.map_or(0..0, |range| range.start..range.end.saturating_sub(spare));
-        if !self.reachable.contains(&(address as usize)) {
+        let holds = |alias: &&Alias| {
+            (alias.addresses.start..alias.addresses.end - spare as u64).contains(&own)
+        };
+        if let Some(alias) = self.group.aliases.iter().find(holds) {
+            return alias.host + (own - alias.addresses.start);
+        }
+        let range = self.group.arena.range_around(address as usize);
+        let range = range.map_or(0..0, |range| range.start..range.end.saturating_sub(spare));
+        if !range.contains(&(address as usize)) {
             self.refuse(address);
         }
+        // An alias lies inside the arena, and would be hidden from the next lane.
+        if self.group.aliases.is_empty() {
+            self.reachable = range;
+        }
+        address
     }
 
     fn private_byte(&self, lane: usize, address: u32) -> *mut u8 {

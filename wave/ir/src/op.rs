@@ -186,6 +186,8 @@ named_enum! {
         Queue = "queue",
         /// The loaded code object.
         Image = "image",
+        /// Where address 0 of a [displaced](crate::passes::displace) kernel really is. It has no contents.
+        View = "view",
     }
 }
 

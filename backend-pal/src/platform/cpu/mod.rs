@@ -166,7 +166,7 @@ fn device_error(fault: &Fault) -> DeviceError {
         BadAddress { .. } => FaultKind::BadAddress,
         Trap => FaultKind::Trap,
         Unsupported(_) | BadJump => FaultKind::IllegalInstruction,
-        OutOfMemory | TiersDisagree { .. } => FaultKind::Other,
+        Cancelled | OutOfMemory | TiersDisagree { .. } => FaultKind::Other,
     };
     DeviceError::Fault { kind, message: fault.to_string().into() }
 }

@@ -26,18 +26,10 @@ pub(super) unsafe fn copy(to: Region, from: Region, extent: Extent, threads: usi
 /// # Safety
 /// The host may write every row of `to`.
 pub(super) unsafe fn fill(to: Region, pattern: Pattern, extent: Extent, threads: usize) {
-    let word = pattern.repeated();
     share(extent, threads, |row, bytes| {
         let start = locate(to, row, bytes.start);
-        if word == [word[0]; 4] {
-            // SAFETY: this is part of a row that the caller vouches for.
-            return unsafe { start.write_bytes(word[0], bytes.len()) };
-        }
-        // SAFETY: as above; no other thread has this part.
-        let (words, tail) =
-            unsafe { slice::from_raw_parts_mut(start, bytes.len()) }.as_chunks_mut();
-        words.fill(word);
-        tail.copy_from_slice(&word[..tail.len()]);
+        // SAFETY: this is part of a row that the caller vouches for, and no other thread has it.
+        pattern.fill(unsafe { slice::from_raw_parts_mut(start, bytes.len()) });
     });
 }
 

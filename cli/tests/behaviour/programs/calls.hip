@@ -130,6 +130,7 @@ CASE(assertion_that_holds) {
 
 //! stderr: threadIdx.x < limit
 //! aborts
+//! faults
 CASE(assertion_that_fails) {
   insist<<<1, 70>>>(69);
   finish();

@@ -5,6 +5,8 @@
 //   //! stdout: TEXT    the next line of standard output
 //   //! stderr: TEXT    standard error contains this
 //   //! aborts          the process ends by SIGABRT
+//   //! cpu: REASON     it is only for the CPU platform
+//   //! faults          a kernel faults, which is not done to a physical GPU
 #pragma once
 
 #include <hip/hip_runtime.h>

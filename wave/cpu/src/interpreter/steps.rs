@@ -91,10 +91,11 @@ unsafe fn uniform<const WIDE: bool>(step: &Step, wave: &Wave<'_>) {
         let value = match step.op {
             Op::Input(Input::WorkgroupId(axis)) => group.id[axis as usize].into(),
             Op::Input(Input::WaveId) => wave.index.into(),
-            Op::Input(Input::Address(segment)) => group.segments[segment as usize],
+            Op::Input(Input::Address(segment)) => group.segments.addresses[segment as usize],
             Op::Input(_) => group.waves.into(),
             Op::Fixed(segment, offset, width) => {
-                let address = group.segments[segment as usize] as usize + usize::from(offset);
+                let address =
+                    group.segments.contents[segment as usize] as usize + usize::from(offset);
                 std::ptr::with_exposed_provenance::<u64>(address).read_unaligned() & width.ones()
             }
             Op::Ballot => wave.mask(args[0]),

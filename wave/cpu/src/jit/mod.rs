@@ -98,7 +98,7 @@ impl Code {
             &host::Services,
         ) -> bool;
         let (lds, frames, private, kernarg) =
-            (group.lds, group.frames, group.private, group.segments[0] as *const u8);
+            (group.lds, group.frames, group.private, group.segments.contents[0] as *const u8);
         // SAFETY: every module's entry has this signature.
         unsafe {
             std::mem::transmute::<*const u8, Round>(self.executable.entry())(

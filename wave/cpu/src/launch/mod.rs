@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use self::float_mode::DefaultFloatMode;
-use crate::dispatch::Dispatch;
+use crate::dispatch::{Dispatch, Segments, View};
 use crate::fault::{Fault, FaultKind};
 use crate::group::{Needs, Workspace};
 use crate::jit::Code;
@@ -30,7 +30,8 @@ pub(crate) struct Launch<'a> {
     kernel: &'a Kernel,
     variant: &'a Variant,
     dispatch: &'a Dispatch<'a>,
-    segments: [u64; 4],
+    view: &'a View<'a>,
+    segments: Segments,
     /// Workgroups along each axis, and in all.
     counts: [u32; 3],
     total: u64,
@@ -54,7 +55,8 @@ impl<'a> Launch<'a> {
         kernel: &'a Kernel,
         variant: &'a Variant,
         dispatch: &'a Dispatch<'a>,
-        segments: [u64; 4],
+        view: &'a View<'a>,
+        segments: Segments,
     ) -> Result<Launch<'a>, Fault> {
         let size = dispatch.workgroup.map(u32::from);
         let counts = std::array::from_fn(|axis| dispatch.grid[axis].div_ceil(size[axis]));
@@ -70,6 +72,7 @@ impl<'a> Launch<'a> {
             kernel,
             variant,
             dispatch,
+            view,
             segments,
             counts,
             total,
@@ -158,6 +161,7 @@ impl<'a> Launch<'a> {
         let fits = |code: &&Code| {
             size == whole
                 && self.engine.tier != Tier::Interpreter
+                && self.view.aliases.is_empty()
                 && code.demands.private_bytes <= self.dispatch.private_bytes.into()
         };
         (size, self.variant.code().filter(fits))
@@ -182,6 +186,7 @@ impl<'a> Launch<'a> {
         let mut workspace = Workspace::fit(workspace, needs, self.engine.arena)
             .ok_or_else(|| self.kernel.fault(FaultKind::OutOfMemory))?;
         workspace.group.segments = self.segments;
+        self.view.aliases.clone_into(&mut workspace.group.aliases);
         if code.is_none() {
             // SAFETY: the workspace has just been fitted to these frames.
             unsafe {
@@ -202,7 +207,7 @@ impl<'a> Launch<'a> {
             // SAFETY: the seat is set up for the interpreter, which owns nothing while it runs.
             let outcome =
                 unsafe { guard::catch(stack, || group.advance(|group| program.round(group))) };
-            if self.engine.tier == Tier::Auto {
+            if self.engine.tier == Tier::Auto && self.view.aliases.is_empty() {
                 // A workgroup that is not done may only be waiting, which says nothing about the others.
                 let left = if matches!(outcome, Ok(true)) {
                     self.total.saturating_sub(self.next.load(Relaxed))
@@ -217,7 +222,7 @@ impl<'a> Launch<'a> {
             }
             outcome
         };
-        outcome.map_err(|stop| self.kernel.explain(stop, group.id))
+        outcome.map_err(|stop| self.kernel.explain(stop, group.id, self.view.offset))
     }
 }
 
@@ -245,6 +250,9 @@ impl Worker<'_, '_> {
                     self.free = Some(seat);
                 } else {
                     self.parked.push_back(seat);
+                    if launch.view.while_waiting.is_some_and(|go_on| !go_on()) {
+                        return Err(launch.kernel.fault(FaultKind::Cancelled));
+                    }
                     // What it waits for may need this processor.
                     std::thread::yield_now();
                 }

@@ -2,6 +2,7 @@
 
 mod atomics;
 mod bdd;
+mod displace;
 mod divergence;
 mod expand;
 mod induction;
@@ -17,6 +18,7 @@ mod votes;
 mod widen;
 mod yields;
 
+pub use displace::displace;
 pub use expand::expand;
 pub use simplify::simplify;
 pub use specialise::specialise;

@@ -16,7 +16,7 @@ CASE(loading_the_library_starts_no_thread) { CHECK(thread_count() == 1); }
 
 CASE(properties_match_attributes_and_kernels) {
   hipDeviceProp_t device = properties();
-  CHECK(std::string(device.gcnArchName).find(std::getenv("ANYHIP_ARCH")) == 0);
+  CHECK(std::string(device.gcnArchName).find(std::getenv("TARGET")) == 0);
   CHECK(device.warpSize == on_device<int>(1, [] __device__(unsigned) { return int(warpSize); })[0]);
   CHECK(device.warpSize == attribute(hipDeviceAttributeWarpSize));
   CHECK(device.major == (device.warpSize == 64 ? 9 : 10));
@@ -38,6 +38,7 @@ CASE(properties_match_attributes_and_kernels) {
   GIVES(hipErrorInvalidValue, hipGetDeviceProperties(nullptr, 0));
 }
 
+//! cpu: a GPU is what it is
 //! options: --arch=
 CASE(the_default_target_is_the_programs_wave32_one) { CHECK(properties().gcnArchName == std::string("gfx1030")); }
 

@@ -1,5 +1,6 @@
 //! stderr: increment
 //! aborts
+//! faults
 CASE(a_null_pointer_aborts) {
   increment<<<1, 1>>>(nullptr);
   finish();
@@ -7,6 +8,7 @@ CASE(a_null_pointer_aborts) {
 
 //! options: --on-fault error
 //! stderr: increment
+//! faults
 CASE(a_stray_pointer_leaves_host_memory_alone) {
   std::vector<int> host(64);
   increment<<<1, 64>>>(host.data());
@@ -16,6 +18,7 @@ CASE(a_stray_pointer_leaves_host_memory_alone) {
 
 //! options: --on-fault error
 //! stderr: increment
+//! faults
 CASE(a_fault_stays_until_reset) {
   int* memory;
   OK(hipMalloc(&memory, 4));
@@ -31,6 +34,7 @@ CASE(a_fault_stays_until_reset) {
 }
 
 //! options: --on-fault error
+//! faults
 CASE(unregistered_memory_is_out_of_reach_again) {
   static int host[2048];
   OK(hipHostRegister(host, sizeof host, 0));
@@ -53,6 +57,7 @@ CASE(idle_lanes_do_not_fault) {
 __global__ void undefined_instruction() { asm volatile(".long 0xbfff0000"); }
 
 //! stderr: undefined_instruction
+//! faults
 CASE(an_unknown_opcode_is_an_error) {
   undefined_instruction<<<1, 1>>>();
   CHECK(hipGetLastError() != hipSuccess || hipDeviceSynchronize() != hipSuccess);

@@ -6,6 +6,7 @@ use wave_ir::{Alu, Input, Op, Segment, Type, Value};
 
 use super::text::{I32, I64, INVARIANT, Operand, PTR, Ty};
 use super::{Emitter, FRAME, GROUP, KERNARG, WAVE};
+use crate::dispatch::Segments;
 use crate::group::Group;
 use crate::jit::plan::{Home, Place};
 
@@ -207,8 +208,9 @@ impl Emitter<'_> {
         self.text.value(ty, format_args!("load {ty}, {pointer}{INVARIANT}"))
     }
 
-    fn segment(&mut self, ty: Ty, segment: Segment) -> Operand {
-        self.group_field(ty, offset_of!(Group, segments) + 8 * segment as usize)
+    /// An element of one of the arrays in the group's [`Segments`].
+    fn segment(&mut self, ty: Ty, array: usize, segment: Segment) -> Operand {
+        self.group_field(ty, offset_of!(Group, segments) + array + 8 * segment as usize)
     }
 
     /// Computes a pure, lane-wise value for the slice.
@@ -226,10 +228,15 @@ impl Emitter<'_> {
             Op::Input(Input::WorkgroupId(axis)) => {
                 self.group_field(I32, offset_of!(Group, id) + 4 * axis as usize)
             }
-            Op::Input(Input::Address(segment)) => self.segment(I64, segment),
+            Op::Input(Input::Address(segment)) => {
+                self.segment(I64, offset_of!(Segments, addresses), segment)
+            }
             Op::Fixed(segment, offset, width) => {
-                let start =
-                    if segment == Segment::Kernarg { KERNARG } else { self.segment(PTR, segment) };
+                let start = if segment == Segment::Kernarg {
+                    KERNARG
+                } else {
+                    self.segment(PTR, offset_of!(Segments, contents), segment)
+                };
                 let (pointer, stored) =
                     (self.text.offset(start, offset), Ty::int(8 * width.bytes()));
                 let loaded = self
