@@ -46,7 +46,8 @@ pub struct Memory {
     file: OwnedFd,
     window: Range<u64>,
     first_view: u64,
-    doorbells: &'static [AtomicU64],
+    /// For each GPU.
+    doorbells: Vec<&'static [AtomicU64]>,
     vram_bytes: u64,
     state: RwLock<State>,
 }
@@ -83,12 +84,13 @@ impl Memory {
             return Err(Errno::NOMEM);
         }
         let file = memfd_create("anyhip-virtual-gpu", MemfdFlags::CLOEXEC)?;
-        let doorbell_bytes = DOORBELL_BYTES * model.devices as u64;
-        ftruncate(&file, window_bytes + doorbell_bytes)?;
+        ftruncate(&file, doorbell_page(model.devices))?;
         // SAFETY: the arena's range is ours to use, and after a fork still has the parent's views.
         unsafe { clear(room.start as u64, room.len() as u64) }?;
         Ok(Self {
-            doorbells: map_words(file.as_fd(), window_bytes, doorbell_bytes)?,
+            doorbells: (0..model.devices)
+                .map(|device| map_words(file.as_fd(), doorbell_page(device), DOORBELL_BYTES))
+                .collect::<Result<_>>()?,
             file,
             window: WINDOW_START..WINDOW_START + window_bytes,
             first_view: room.start as u64,
@@ -116,11 +118,7 @@ impl Memory {
 
     /// One of a GPU's doorbells, with its offset in the file.
     pub fn doorbell(&self, device: usize, slot: usize) -> (&'static AtomicU64, u64) {
-        let index = device * DOORBELLS_PER_GPU + slot;
-        (
-            &self.doorbells[index],
-            self.window.end - self.window.start + (index * size_of::<u64>()) as u64,
-        )
+        (&self.doorbells[device][slot], doorbell_page(device) + (slot * size_of::<u64>()) as u64)
     }
 
     /// A mapping of a buffer that lasts as long as the process.
@@ -316,6 +314,11 @@ impl Space<'_> {
         // SAFETY: it is an atomic type.
         unsafe { self.shared(address) }
     }
+}
+
+/// Where a GPU's doorbells are in the file. Older ROCr takes the low 32 bits for a doorbell's place among them.
+fn doorbell_page(device: usize) -> u64 {
+    MAX_WINDOW_BYTES + ((device as u64) << 32)
 }
 
 /// Makes some of the arena inaccessible again.

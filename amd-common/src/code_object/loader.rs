@@ -75,11 +75,6 @@ impl CodeObject {
         self.layout.code.clone()
     }
 
-    /// Checks all that a loader reads, for one that does not check.
-    pub fn verify(&self) -> Result<(), CodeError> {
-        self.load_into(&mut vec![0; self.layout.size], 0).map(drop)
-    }
-
     /// Writes the image into zeroed memory, relocated for the page-aligned device address `base`.
     /// Returns the offsets in [`code_range`](Self::code_range) that relocations point at, sorted:
     /// the functions that can be called through a stored pointer.

@@ -18,6 +18,7 @@ mod loader;
 mod metadata;
 mod msgpack;
 mod names;
+mod verify;
 
 pub use bundle::Entry;
 pub use bundler::{compress_bundle, write_bundle};

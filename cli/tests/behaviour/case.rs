@@ -22,6 +22,8 @@ pub struct Case {
     stderr: Vec<String>,
     aborts: bool,
     pub is_for_cpu: bool,
+    pub is_not_for_amd: bool,
+    pub is_for_virtual_gpu: bool,
     pub faults: bool,
 }
 
@@ -43,6 +45,8 @@ impl Case {
                     ("stderr", text) => next.stderr.push(text.into()),
                     ("aborts", "") => next.aborts = true,
                     ("cpu", _) => next.is_for_cpu = true,
+                    ("not amd", _) => next.is_not_for_amd = true,
+                    ("virtual gpu", "") => next.is_for_virtual_gpu = true,
                     ("faults", "") => next.faults = true,
                     _ => panic!("{} has an unknown directive: {line}", source.display()),
                 }

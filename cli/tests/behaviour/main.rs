@@ -8,7 +8,6 @@ mod compiler;
 mod expected;
 mod rust_api;
 mod subject;
-mod virtual_gpu;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -24,11 +23,12 @@ const ANYHIP: &str = env!("CARGO_BIN_EXE_anyhip");
 /// Only loaded by other programs' cases, which find it through the variable `MODULE`.
 static MODULE: Program = Program::new("module", "module.hip", &["-O2", "--genco"]);
 
-static PROGRAMS: [Program; 8] = [
+static PROGRAMS: [Program; 9] = [
     Program::new("runtime", "runtime.hip", &["-O2"]),
     Program::new("per_thread", "per_thread.hip", &["-O2"]),
     Program::new("offline", "offline.hip", &["-O2"]),
     Program::new("foreign", "foreign.hip", &["-O2", "--offload-arch=gfx803"]),
+    Program::new("hsa", "hsa.hip", &["-O1", "-lhsa-runtime64"]),
     Program::new("kernels", "kernels.hip", &["-O3"]),
     Program::new("arithmetic", "arithmetic.hip", &["-O3", "-ffp-contract=off"]),
     Program::new("calls", "calls.hip", &["-O3"]),
@@ -63,12 +63,6 @@ fn main() -> ExitCode {
         for (name, test) in rust_api::TESTS {
             trials.push(Trial::test(format!("rust_api::{name}"), move || test(&MODULE.binary()?)));
         }
-    }
-    if subject::CHOSEN.contains(&Subject::Roc) {
-        trials.extend(
-            virtual_gpu::TESTS
-                .map(|(name, test)| Trial::test(format!("virtual_gpu::{name}"), test)),
-        );
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }

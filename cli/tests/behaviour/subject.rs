@@ -66,10 +66,14 @@ impl Subject {
     pub fn takes(self, case: &Case) -> bool {
         let has_option = |start: &str| case.options.iter().any(|option| option.starts_with(start));
         match self {
+            _ if case.is_for_virtual_gpu => matches!(self, Self::Roc | Self::RocPair),
             _ if self.is_cpu() => true,
             _ if case.is_for_cpu => false,
             Self::RocHardware => !has_option("--devices") && !case.faults,
-            Self::Amd => !["--backend", "--comgr", "--on-fault"].into_iter().any(has_option),
+            Self::Amd => {
+                !case.is_not_for_amd
+                    && !["--backend", "--comgr", "--on-fault"].into_iter().any(has_option)
+            }
             _ => true,
         }
     }
@@ -84,6 +88,8 @@ impl Subject {
             let is_for_gpu = |option: &&[String]| matches!(&*option[0], "--devices" | "--threads");
             command.args(case.options.chunks(2).filter(is_for_gpu).flatten()).arg("--");
             if self == Self::Amd {
+                // So that a stream that is held back does not hold others back too.
+                command.envs([("ON_AMD", "1"), ("GPU_MAX_HW_QUEUES", "16")]);
                 return command;
             }
             command.arg(ANYHIP);

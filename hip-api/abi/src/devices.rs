@@ -62,7 +62,7 @@ impl Context {
         match limit {
             LIMIT_PRINTF_FIFO_SIZE => Ok(&self.printf_fifo_bytes),
             LIMIT_MALLOC_HEAP_SIZE => Ok(&self.heap_bytes),
-            _ => Err(Status::UnsupportedLimit),
+            _ => Err(Status::InvalidValue),
         }
     }
 }

@@ -62,7 +62,8 @@ pub fn create(out: Out<Handle>, flags: u32) -> Result {
 }
 
 pub fn destroy(handle: Handle) -> Result {
-    Mutex::<Graph>::registry().remove(handle).map(drop)
+    require(handle != 0)?;
+    Mutex::<Graph>::registry().remove(handle).map(drop).map_err(|_| Status::IllegalState)
 }
 
 pub fn nodes(graph: GraphArg, out: Option<Out<Handle>>, count: Out<usize>) -> Result {

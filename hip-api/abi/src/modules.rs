@@ -62,7 +62,10 @@ pub fn load_image(out: Out<Handle>, image: Address) -> Result {
 }
 
 pub fn unload(handle: Handle) -> Result {
-    ModuleObject::registry().remove(handle).map(drop)
+    ModuleObject::registry()
+        .remove(handle)
+        .map(drop)
+        .map_err(|null| if handle == 0 { null } else { Status::NotFound })
 }
 
 pub fn function(out: Out<Handle>, module: Ref<ModuleObject>, name: Text) -> Result {

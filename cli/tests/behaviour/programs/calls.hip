@@ -123,6 +123,32 @@ CASE(queued_work_finishes_at_exit) { print_id<<<1, 1>>>(); }
 
 __global__ void insist(unsigned limit) { assert(threadIdx.x < limit); }
 
+CASE(device_malloc) {
+  auto sums = on_device<int>(8, [] __device__(unsigned i) {
+    volatile int* block = (int*)malloc(4 << (2 * i));
+    if (!block) return -1;
+    int last = (1 << (2 * i)) - 1;
+    block[0] = 0, block[last] = i;
+    int sum = block[last] + 100;
+    free((void*)block);
+    return sum;
+  });
+  SAME(sums, tabulate(8, [](int i) { return i + 100; }));
+}
+
+__global__ void say(int device) { printf("from device %d\n", device); }
+
+//! options: --devices 2
+//! stdout: from device 1
+//! stdout: from device 0
+CASE(printf_on_each_device) {
+  for (int device : {1, 0}) {
+    OK(hipSetDevice(device));
+    say<<<1, 1>>>(device);
+    finish();
+  }
+}
+
 CASE(assertion_that_holds) {
   insist<<<1, 70>>>(70);
   finish();
@@ -138,6 +164,7 @@ CASE(assertion_that_fails) {
 
 //! options: --on-fault error
 //! stderr: threadIdx.x < limit
+//! faults
 CASE(assertion_that_fails_as_an_error) {
   insist<<<1, 70>>>(69);
   GIVES(hipErrorLaunchFailure, hipDeviceSynchronize());

@@ -6,6 +6,8 @@
 //   //! stderr: TEXT    standard error contains this
 //   //! aborts          the process ends by SIGABRT
 //   //! cpu: REASON     it is only for the CPU platform
+//   //! not amd: REASON AMD's runtime cannot get through it
+//   //! virtual gpu     it is only for the virtual GPU
 //   //! faults          a kernel faults, which is not done to a physical GPU
 #pragma once
 
@@ -55,6 +57,15 @@ struct Case {
   } while (0)
 
 #define OK(...) GIVES(hipSuccess, __VA_ARGS__)
+
+// Whether the case is run on AMD's own runtime, as a check of what it expects.
+inline bool on_amd() { return std::getenv("ON_AMD"); }
+
+// Guards a check where anyhip differs from AMD's runtime on purpose. docs/amd-gpus.md lists each.
+#define DIFFERS(...) \
+  do {               \
+    if (!on_amd()) __VA_ARGS__; \
+  } while (0)
 
 // Two vectors hold the same bits.
 #define SAME(device, host)                                                                          \

@@ -77,8 +77,8 @@ CASE(rtc_errors) {
   Rtc rtc("\n__global__ void k() { oops; }");
   RTC_GIVES(HIPRTC_ERROR_COMPILATION, rtc.compile());
   CHECK(rtc.log().find("dir/my é.cu:2:23: error: ") != std::string::npos && rtc.code().empty());
-  RTC_GIVES(HIPRTC_ERROR_COMPILATION, rtc.compile({"-Doops=0", "--gpu-architecture=gfx1300"}));
-  CHECK(rtc.log().find("gfx1300") != std::string::npos);
+  DIFFERS(RTC_GIVES(HIPRTC_ERROR_COMPILATION, rtc.compile({"-Doops=0", "--gpu-architecture=gfx1300"})));
+  DIFFERS(CHECK(rtc.log().find("gfx1300") != std::string::npos));
 
   hiprtcProgram program;
   RTC_GIVES(HIPRTC_ERROR_INVALID_PROGRAM, hiprtcCreateProgram(nullptr, "int i;", "", 0, nullptr, nullptr));

@@ -1,7 +1,7 @@
 // The runtime API. The cases are in one file per family, and share a translation unit because hipcc is slow.
 #include "harness.hpp"
 
-#include <dirent.h>
+#include <elf.h>
 #include <hip/hip_ext.h>
 #include <sys/mman.h>
 
@@ -11,18 +11,6 @@
 __global__ void append_digit(int* number, int digit) { *number = *number * 10 + digit; }
 
 __global__ void increment(int* values) { values[global_id()]++; }
-
-// Holds a stream back until `open` is called.
-struct Gate {
-  std::atomic<bool> is_open{false};
-  explicit Gate(hipStream_t stream) {
-    auto wait = [](hipStream_t, hipError_t, void* gate) {
-      while (!((Gate*)gate)->is_open) std::this_thread::yield();
-    };
-    OK(hipStreamAddCallback(stream, wait, this, 0));
-  }
-  void open() { is_open = true; }
-};
 
 static hipStream_t new_stream(unsigned flags = hipStreamDefault) {
   hipStream_t stream;
@@ -44,6 +32,24 @@ static int* pinned_zero() {
   return number;
 }
 
+__global__ void await_flag(volatile int* flag) {
+  while (!*flag) {}
+}
+
+// Holds a stream back until `open` is called.
+struct Gate {
+  volatile int* is_open = pinned_zero();
+  explicit Gate(hipStream_t stream) {
+    auto wait = [](hipStream_t, hipError_t, void* gate) {
+      while (!*((Gate*)gate)->is_open) std::this_thread::yield();
+    };
+    // In AMD's runtime, a callback that waits holds up the whole process.
+    if (on_amd()) await_flag<<<1, 1, 0, stream>>>(is_open);
+    DIFFERS(OK(hipStreamAddCallback(stream, wait, this, 0)));
+  }
+  void open() { *is_open = 1; }
+};
+
 // HIP 5.2 neither declares nor exports these.
 extern "C" hipError_t hipDeviceSetLimit(hipLimit_t, size_t) __attribute__((weak));
 extern "C" hipError_t hipLaunchHostFunc(hipStream_t, hipHostFn_t, void*) __attribute__((weak));
@@ -55,3 +61,4 @@ extern "C" hipError_t hipLaunchHostFunc(hipStream_t, hipHostFn_t, void*) __attri
 #include "runtime/memory.hpp"
 #include "runtime/modules.hpp"
 #include "runtime/streams.hpp"
+#include "runtime/transfers.hpp"

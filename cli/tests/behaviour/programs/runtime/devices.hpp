@@ -4,27 +4,18 @@ static int attribute(hipDeviceAttribute_t which) {
   return value;
 }
 
-static int thread_count() {
-  int count = 0;
-  DIR* tasks = opendir("/proc/self/task");
-  while (dirent* entry = readdir(tasks)) count += entry->d_name[0] != '.';
-  closedir(tasks);
-  return count;
-}
-
-CASE(loading_the_library_starts_no_thread) { CHECK(thread_count() == 1); }
-
 CASE(properties_match_attributes_and_kernels) {
   hipDeviceProp_t device = properties();
   CHECK(std::string(device.gcnArchName).find(std::getenv("TARGET")) == 0);
   CHECK(device.warpSize == on_device<int>(1, [] __device__(unsigned) { return int(warpSize); })[0]);
   CHECK(device.warpSize == attribute(hipDeviceAttributeWarpSize));
-  CHECK(device.major == (device.warpSize == 64 ? 9 : 10));
+  CHECK((device.major == 9) == (device.warpSize == 64));
   CHECK(device.maxThreadsPerBlock == 1024 && attribute(hipDeviceAttributeMaxBlockDimZ) == device.maxThreadsDim[2]);
   CHECK(device.sharedMemPerBlock == 65536 && attribute(hipDeviceAttributeMaxSharedMemoryPerBlock) == 65536);
   CHECK(device.multiProcessorCount > 0 && device.multiProcessorCount == attribute(hipDeviceAttributeMultiprocessorCount));
   CHECK(device.texturePitchAlignment == 256 && attribute(hipDeviceAttributeTexturePitchAlignment) == 256);
-  CHECK(device.managedMemory && device.arch.hasDoubles && device.canMapHostMemory);
+  DIFFERS(CHECK(device.managedMemory));
+  CHECK(device.arch.hasDoubles && device.canMapHostMemory);
 
   char name[256], bus[32];
   size_t total;
@@ -53,7 +44,7 @@ CASE(versions_and_limits) {
   GIVES(hipErrorInvalidValue, hipDeviceSetLimit(hipLimit_t(0), SIZE_MAX));
   OK(hipDeviceGetLimit(&stack, hipLimit_t(0)));
   CHECK(stack == 4096);
-  GIVES(hipErrorUnsupportedLimit, hipDeviceGetLimit(&stack, hipLimit_t(3)));
+  GIVES(hipErrorInvalidValue, hipDeviceGetLimit(&stack, hipLimit_t(3)));
 }
 
 CASE(the_last_error_belongs_to_its_thread) {
@@ -70,6 +61,7 @@ CASE(the_last_error_belongs_to_its_thread) {
 }
 
 //! stderr: hipGraphicsUnregisterResource
+//! not amd: it has the function
 CASE(what_is_missing_says_so) { GIVES(hipErrorNotSupported, hipGraphicsUnregisterResource(nullptr)); }
 
 __device__ int per_device = 5;

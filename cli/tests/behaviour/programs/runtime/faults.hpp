@@ -58,6 +58,7 @@ __global__ void undefined_instruction() { asm volatile(".long 0xbfff0000"); }
 
 //! stderr: undefined_instruction
 //! faults
+//! not amd: it aborts
 CASE(an_unknown_opcode_is_an_error) {
   undefined_instruction<<<1, 1>>>();
   CHECK(hipGetLastError() != hipSuccess || hipDeviceSynchronize() != hipSuccess);

@@ -34,7 +34,8 @@ CASE(captured_work_runs_only_when_launched) {
   OK(hipStreamSynchronize(stream));
   CHECK(*result == 112);
   GIVES(hipErrorInvalidValue, hipGraphLaunch(executable, stream));
-  GIVES(hipErrorInvalidValue, hipGraphDestroy(graph));
+  GIVES(hipErrorIllegalState, hipGraphDestroy(graph));
+  GIVES(hipErrorInvalidValue, hipGraphDestroy(nullptr));
 }
 
 CASE(capture_follows_events_into_other_streams) {
@@ -43,6 +44,7 @@ CASE(capture_follows_events_into_other_streams) {
   hipEvent_t fork = new_event(), join = new_event();
   hipGraph_t graph;
   for (bool joined : {false, true}) {
+    if (!joined && on_amd()) continue;
     OK(hipStreamBeginCapture(origin, hipStreamCaptureModeGlobal));
     append_digit<<<1, 1, 0, origin>>>(number, 1);
     OK(hipEventRecord(fork, origin));
@@ -77,7 +79,7 @@ CASE(waiting_invalidates_a_capture) {
     GIVES(hipErrorStreamCaptureInvalidated, hipStreamEndCapture(stream, &graph));
     CHECK(!graph);
   }
-  OK(hipStreamSynchronize(stream));
+  DIFFERS(OK(hipStreamSynchronize(stream)));
 }
 
 CASE(a_graph_built_by_hand_runs_in_dependency_order) {

@@ -32,7 +32,7 @@ CASE(every_launch_form) {
   OK(hipSetupArgument(&number, sizeof number, 0));
   OK(hipSetupArgument(&digit, sizeof digit, 8));
   OK(hipLaunchByPtr(kernel));
-  GIVES(hipErrorMissingConfiguration, hipLaunchByPtr(kernel));
+  DIFFERS(GIVES(hipErrorMissingConfiguration, hipLaunchByPtr(kernel)));
 
   float milliseconds;
   OK(hipDeviceSynchronize());
@@ -64,7 +64,7 @@ CASE(bad_launches) {
   GIVES(hipErrorInvalidValue, hipLaunchKernel(kernel, 1, 1, arguments, 65537, 0));
   GIVES(hipErrorInvalidValue, hipLaunchKernel(kernel, 1, 1, nullptr, 0, 0));
   GIVES(hipErrorInvalidConfiguration, hipLaunchKernel(kernel, 1 << 24, 256, arguments, 0, 0));
-  GIVES(hipErrorInvalidValue, hipLaunchKernel((const void*)bounded, 1, 1, arguments, 50000, 0));
+  DIFFERS(GIVES(hipErrorInvalidValue, hipLaunchKernel((const void*)bounded, 1, 1, arguments, 50000, 0)));
   GIVES(hipErrorLaunchFailure, hipLaunchKernel((const void*)bounded, 1, 129, arguments, 0, 0));
   GIVES(hipErrorInvalidDeviceFunction, hipLaunchKernel(number, 1, 1, arguments, 0, 0));
   GIVES(hipErrorInvalidDeviceFunction, hipLaunchKernel(nullptr, 1, 1, arguments, 0, 0));
@@ -83,7 +83,8 @@ CASE(attributes_and_occupancy) {
   OK(hipOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, increment, 256, 0));
   CHECK(blocks == properties().maxThreadsPerMultiProcessor / 256);
   OK(hipOccupancyMaxPotentialBlockSize(&grid, &block, bounded, 0, 0));
-  CHECK(block == 128 && grid >= properties().multiProcessorCount);
+  DIFFERS(CHECK(block == 128));
+  CHECK(grid >= properties().multiProcessorCount);
 }
 
 CASE(many_launches_from_many_threads) {

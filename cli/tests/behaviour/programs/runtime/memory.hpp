@@ -24,7 +24,7 @@ CASE(allocation) {
   OK(hipMalloc(&memory, 64 << 20));
   OK(hipMemGetInfo(&during, &total));
   CHECK(uintptr_t(memory) % 256 == 0 && during < before && before <= total);
-  GIVES(hipErrorInvalidValue, hipFree(memory + 1));
+  DIFFERS(GIVES(hipErrorInvalidValue, hipFree(memory + 1)));
   OK(hipFree(memory));
   GIVES(hipErrorInvalidValue, hipFree(memory));
 }
@@ -134,7 +134,7 @@ CASE(kernels_reach_pinned_managed_and_registered_memory) {
   OK(hipMallocManaged(&managed, 400));
   OK(hipMemPrefetchAsync(managed, 400, 0, 0));
   OK(hipHostRegister(host.data(), 400, hipHostRegisterMapped));
-  GIVES(hipErrorHostMemoryAlreadyRegistered, hipHostRegister(host.data() + 1, 4, 0));
+  DIFFERS(GIVES(hipErrorHostMemoryAlreadyRegistered, hipHostRegister(host.data() + 1, 4, 0)));
   OK(hipHostGetDevicePointer((void**)&registered, host.data(), 0));
   for (int* memory : {pinned, managed, host.data()}) {
     for (int i = 0; i < 100; i++) memory[i] = i;
@@ -181,7 +181,8 @@ __global__ void weigh() {
 
 CASE(device_constant_and_managed_variables) {
   CHECK(managed_total == 1000);
-  managed_total++;
+  increment<<<1, 1>>>(&managed_total);
+  finish();
   int value = 40, *address;
   size_t size;
   OK(hipMemcpyToSymbol(HIP_SYMBOL(weights), &value, sizeof value, 3 * sizeof(int)));
@@ -194,7 +195,7 @@ CASE(device_constant_and_managed_variables) {
   OK(hipMemset(address, 0, sizeof(int)));
   OK(hipMemcpyFromSymbolAsync(&value, HIP_SYMBOL(weighted), sizeof value, 0, hipMemcpyDeviceToHost, 0));
   CHECK(size == 16 && value == 0);
-  GIVES(hipErrorInvalidValue, hipFree(address));
+  DIFFERS(GIVES(hipErrorInvalidValue, hipFree(address)));
   GIVES(hipErrorInvalidValue, hipMemcpyToSymbol(HIP_SYMBOL(weights), &value, 4, 13));
   GIVES(hipErrorInvalidSymbol, hipGetSymbolSize(&size, (const void*)&value));
 }

@@ -39,8 +39,9 @@ CASE(module_launches) {
   GIVES(hipErrorInvalidValue, hipModuleLaunchKernel(affine, 1, 1, 1, 1, 1, 1, 0, 0, separate, extra));
   GIVES(hipErrorNotFound, hipModuleGetFunction(&affine, module, "absent"));
   OK(hipModuleUnload(module));
-  GIVES(hipErrorInvalidHandle, hipModuleLaunchKernel(affine, 1, 1, 1, 1, 1, 1, 0, 0, separate, nullptr));
-  GIVES(hipErrorInvalidHandle, hipModuleUnload(module));
+  DIFFERS(GIVES(hipErrorInvalidHandle, hipModuleLaunchKernel(affine, 1, 1, 1, 1, 1, 1, 0, 0, separate, nullptr)));
+  GIVES(hipErrorNotFound, hipModuleUnload(module));
+  GIVES(hipErrorInvalidHandle, hipModuleUnload(nullptr));
   GIVES(hipErrorFileNotFound, hipModuleLoad(&module, "/no such file"));
 }
 
@@ -60,6 +61,7 @@ CASE(each_load_has_its_own_globals) {
 }
 
 //! stderr: truncated
+//! not amd: it gives hipErrorInvalidKernelFile
 CASE(a_truncated_file_is_an_error) {
   FILE* file = std::tmpfile();
   std::fwrite(module_image().data(), 1, 5000, file);
@@ -69,6 +71,7 @@ CASE(a_truncated_file_is_an_error) {
 }
 
 //! stderr: truncated
+//! not amd: it crashes
 CASE(a_truncated_image_is_not_read_past_its_mapping) {
   char* pages = (char*)mmap(nullptr, 1 << 20, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   CHECK(mprotect(pages, 8192, PROT_READ | PROT_WRITE) == 0);
@@ -78,6 +81,7 @@ CASE(a_truncated_image_is_not_read_past_its_mapping) {
 }
 
 //! stderr: anyhip:
+//! not amd: it crashes
 CASE(a_corrupt_image_is_an_error) {
   hipModule_t module;
   GIVES(hipErrorInvalidImage, hipModuleLoadData(&module, std::string(100, 'x').data()));
@@ -87,13 +91,20 @@ CASE(a_corrupt_image_is_an_error) {
   GIVES(hipErrorInvalidImage, hipModuleLoadData(&module, image.data()));
 }
 
+//! not amd: it crashes
 CASE(no_damaged_byte_crashes_the_loader) {
-  CHECK(std::freopen("/dev/null", "w", stderr));
+  if (!std::getenv("ROUNDS")) CHECK(std::freopen("/dev/null", "w", stderr));
   const std::string intact = module_image();
   int refused = 0;
-  for (unsigned round = 0; round < 300; round++) {
+  for (unsigned round = 0; round < (std::getenv("ROUNDS") ? atoi(std::getenv("ROUNDS")) : 600); round++) {
     std::string image = intact;
-    for_each_code_object(intact, [&](size_t at) { image[at + noise(round) % 2048] ^= 1 + noise(~round) % 255; });
+    for_each_code_object(intact, [&](size_t at) {
+      // The tables are at the two ends of a code object, and that of its sections comes last.
+      Elf64_Ehdr header;
+      std::memcpy(&header, &intact[at], sizeof header);
+      size_t size = header.e_shoff + header.e_shnum * sizeof(Elf64_Shdr), distance = noise(round) % 2048;
+      image[at + (round % 2 ? distance : size - 1 - distance)] ^= 1 + noise(~round) % 255;
+    });
     hipModule_t module;
     hipError_t status = hipModuleLoadData(&module, image.data());
     CHECK(status != hipErrorUnknown);

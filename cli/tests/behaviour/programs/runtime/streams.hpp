@@ -8,9 +8,10 @@ CASE(stream_handles) {
   OK(hipStreamGetPriority(stream, &priority));
   CHECK(flags == hipStreamNonBlocking && priority == greatest);
   OK(hipStreamDestroy(stream));
+  GIVES(hipErrorContextIsDestroyed, hipStreamQuery(stream));
   new_stream();
-  GIVES(hipErrorContextIsDestroyed, hipStreamSynchronize(stream));
-  GIVES(hipErrorContextIsDestroyed, hipStreamDestroy(stream));
+  DIFFERS(GIVES(hipErrorContextIsDestroyed, hipStreamSynchronize(stream)));
+  DIFFERS(GIVES(hipErrorContextIsDestroyed, hipStreamDestroy(stream)));
   GIVES(hipErrorContextIsDestroyed, hipStreamQuery((hipStream_t)new_event()));
   GIVES(hipErrorInvalidHandle, hipStreamDestroy(nullptr));
   GIVES(hipErrorInvalidValue, hipStreamCreateWithFlags(&stream, 8));
@@ -47,6 +48,7 @@ CASE(non_blocking_streams_ignore_the_null_stream) {
   CHECK(*number == 123);
 }
 
+//! not amd: it waits for the stream
 CASE(a_destroyed_stream_finishes_its_work) {
   int* number = pinned_zero();
   hipStream_t stream = new_stream();
@@ -91,6 +93,7 @@ CASE(host_functions_run_in_stream_order) {
 }
 
 //! stdout: leaving
+//! not amd: it hangs
 CASE(exit_from_a_host_function) {
   increment<<<1, 1>>>(pinned_zero());
   OK(hipLaunchHostFunc(0, [](void*) { std::puts("leaving"), std::exit(0); }, nullptr));
@@ -114,7 +117,7 @@ CASE(a_stream_waits_for_the_record_current_at_the_call) {
   gate.open();
   OK(hipStreamSynchronize(consumer));
   CHECK(*number == 12);
-  GIVES(hipErrorInvalidHandle, hipEventQuery(event));
+  DIFFERS(GIVES(hipErrorInvalidHandle, hipEventQuery(event)));
 }
 
 CASE(event_timing) {
@@ -137,4 +140,28 @@ CASE(event_timing) {
   GIVES(hipErrorInvalidHandle, hipEventElapsedTime(&forward, start, untimed));
   GIVES(hipErrorInvalidHandle, hipEventRecord(nullptr, 0));
   GIVES(hipErrorInvalidValue, hipEventCreateWithFlags(&start, hipEventInterprocess));
+}
+
+// More streams than a GPU has queues, each held back by the one that was made after it.
+CASE(a_chain_through_many_streams) {
+  Buffer<int> count(1);
+  int* seen;
+  OK(hipHostMalloc(&seen, 40 * sizeof(int)));
+  auto streams = tabulate(40, [](int) { return new_stream(hipStreamNonBlocking); });
+  hipEvent_t event = new_event(hipEventDisableTiming);
+  for (int i = 39; i >= 0; i--) {
+    OK(hipStreamWaitEvent(streams[i], event, 0));
+    increment<<<1, 1, 0, streams[i]>>>(count.data);
+    OK(hipMemcpyAsync(seen + i, count.data, sizeof(int), hipMemcpyDeviceToHost, streams[i]));
+    if (i % 3 == 0) OK(hipLaunchHostFunc(streams[i], [](void* seen) { *(int*)seen *= -1; }, seen + i));
+    OK(hipEventRecord(event, streams[i]));
+  }
+  OK(hipEventSynchronize(event));
+  SAME(std::vector<int>(seen, seen + 40), tabulate(40, [](int i) { return (40 - i) * (i % 3 ? 1 : -1); }));
+}
+
+CASE(more_launches_than_a_queue_holds) {
+  Buffer<int> count(1);
+  for (int launch = 0; launch < 40000; launch++) increment<<<1, 1>>>(count.data);
+  CHECK(count.read()[0] == 40000);
 }

@@ -1,2 +1,0 @@
-use libtest_mimic::Failed;
-pub const TESTS: [(&str, fn() -> Result<(), Failed>); 0] = [];
