@@ -47,7 +47,9 @@ impl Options {
     /// Refuses a backend or target that was asked for and cannot be had, before any program starts.
     pub fn check_devices(&self) -> Result<(), Failure> {
         let Settings { backend, arch, .. } = self.settings;
-        if backend != Some(BackendKind::Null) && (backend.is_some() || arch.is_some()) {
+        // Where `auto` has a GPU to weigh, the program does that, and says what it chose.
+        let is_settled = backend.is_some() || arch.is_some() && !self.settings.may_use_roc();
+        if backend != Some(BackendKind::Null) && is_settled {
             Runtime::new(self.settings.clone())?;
         }
         Ok(())

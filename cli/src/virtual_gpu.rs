@@ -34,10 +34,10 @@ pub fn command() -> Command {
 pub fn exec(arguments: &ArgMatches, words: &[OsString]) -> Result<Infallible, Failure> {
     let (program, rest) = words.split_first().ok_or("no program was given")?;
     let Options { settings, variables } = Options::new(arguments, is_relevant)?;
-    let target = settings
-        .arch
-        .or_else(|| carried_target(program))
-        .map_or_else(|| DEFAULT_TARGET.parse(), Ok)?;
+    // The program may be another runner, such as `anyhip run -- PROGRAM`.
+    let inner = words.windows(2).filter(|pair| pair[0] == "--").map(|pair| &pair[1]);
+    let carried = || [program].into_iter().chain(inner).find_map(|program| carried_target(program));
+    let target = settings.arch.or_else(carried).map_or_else(|| DEFAULT_TARGET.parse(), Ok)?;
     let model = Model::new(target, settings.devices)?;
     let cached =
         settings.cache_dir.and_then(|cache| model.install(&cache.join("virtual-gpu")).ok());

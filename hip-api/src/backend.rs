@@ -131,8 +131,9 @@ impl Backend {
             return open(kind);
         }
         if settings.may_use_roc() {
-            let wanted = settings.arch.map_or_else(|| carried.concat(), |arch| vec![arch]);
-            match RocBackend::open().and_then(|roc| check_targets(roc, &wanted).map(|()| roc)) {
+            match RocBackend::open()
+                .and_then(|roc| check_gpus(roc, settings, carried).map(|()| roc))
+            {
                 Ok(roc) => return Ok((BackendKind::Roc, roc.into())),
                 // Whoever has such a GPU expects it to be used.
                 Err(why) => crate::notify(format_args!("no AMD GPU is used: {why}")),
@@ -142,8 +143,20 @@ impl Backend {
     }
 }
 
-/// Checks that some GPU runs one of the targets, if any are given.
-fn check_targets(roc: RocBackend, wanted: &[TargetId]) -> Result<(), DeviceError> {
+/// Checks that there are as many GPUs as the settings ask for, and that one runs the target that they name,
+/// or else one of those carried.
+fn check_gpus(
+    roc: RocBackend,
+    settings: &Settings,
+    carried: &[Vec<TargetId>],
+) -> Result<(), DeviceError> {
+    let (devices, count) = (settings.devices, roc.targets().count());
+    if devices > count {
+        return Err(DeviceError::Unsupported(
+            format!("{devices} devices are asked for, but ROCr finds {count}").into(),
+        ));
+    }
+    let wanted = settings.arch.map_or_else(|| carried.concat(), |arch| vec![arch]);
     if wanted.is_empty() || roc.targets().any(|gpu| wanted.iter().any(|code| code.runs_on(&gpu))) {
         return Ok(());
     }
@@ -162,7 +175,7 @@ impl OpenDevices for RocBackend {
         settings: &Settings,
         _: &[Vec<TargetId>],
     ) -> Result<Vec<Box<dyn OnlineDevice>>, DeviceError> {
-        check_targets(*self, settings.arch.as_slice())?;
+        check_gpus(*self, settings, &[])?;
         Ok(self.devices().map(|device| Box::new(device) as _).collect())
     }
 }

@@ -29,6 +29,10 @@ impl CodeObject {
         for (index, section) in sections.enumerate() {
             let kind = section.sh_type(LE);
             require((kind == elf::SHT_NULL) == (index.0 == 0), "a section has no type")?;
+            require(
+                section.sh_addralign(LE) <= u64::from(u32::MAX / 2),
+                "a section has an impossible alignment",
+            )?;
             sections.section_name(LE, section)?;
             section.data(LE, file)?;
             if section.sh_flags(LE) & u64::from(elf::SHF_ALLOC) != 0 {

@@ -2,6 +2,7 @@
 
 mod compile;
 mod inspect;
+mod virtual_gpu;
 
 use std::ffi::OsStr;
 use std::fs;
@@ -63,7 +64,7 @@ fn bad_options_stop_before_the_program_starts() {
     for (option, cause) in [
         ("--arch=gfx9000", "not a known AMD GPU processor"),
         ("--arch=gfx803", "choose from"),
-        ("--backend=roc", "the roc backend is not available"),
+        ("--backend=pal-nvidia", "the pal-nvidia backend is not available"),
         ("--devices=many", "expected a number"),
         ("--on-fault=ignore", "expected error or abort"),
     ] {
@@ -90,14 +91,17 @@ fn env_keeps_text_as_text_and_the_old_search_path() {
 
 #[test]
 fn info_lists_devices_and_reasons() {
-    let report = info(&["--devices=2", "--arch=gfx90a"]);
+    let report = info(&["--backend=pal-cpu", "--devices=2", "--arch=gfx90a"]);
     assert_eq!(report["backend"], "pal-cpu");
     assert_eq!(report["devices"][1]["target"], "gfx90a");
     assert_eq!(report["devices"][1]["wave_size"], 64);
     for backend in report["backends"].as_array().unwrap() {
         assert_eq!(backend["available"] == false, backend["reason"].is_string(), "{backend}");
     }
-    assert!(stdout(clean(ANYHIP).arg("info")).contains("gfx1030 on pal-cpu, wave32"));
+    assert!(
+        stdout(clean(ANYHIP).args(["info", "--backend=pal-cpu"]))
+            .contains("gfx1030 on pal-cpu, wave32")
+    );
 }
 
 #[test]
