@@ -48,8 +48,8 @@ impl DeviceMemory for HeapMemory {
 
 impl Listener {
     pub fn new(epoch: Weak<Epoch>, system: &'static System, gpu: &'static Gpu) -> Self {
-        // SAFETY: whoever launches a kernel vouches for what it does to the host.
         let served = Served {
+            // SAFETY: whoever launches a kernel vouches for what it does to the host.
             services: unsafe { Services::new(HeapMemory(gpu), Stdio::default()) },
             buffers: Vec::new(),
         };

@@ -121,7 +121,7 @@ impl Ring {
         Ok(())
     }
 
-    /// Holds later packets back for a signal. Its caches are then as fresh as the host's.
+    /// Holds later packets back for a signal.
     ///
     /// # Safety
     /// The signal lives until a later packet is complete.

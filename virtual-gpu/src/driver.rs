@@ -204,9 +204,8 @@ impl Driver {
         request.count =
             if room == 0 { self.model.devices as u32 } else { room.min(self.model.devices as u32) };
         // SAFETY: the caller has room for so many.
-        for (device, entry) in
-            unsafe { array(request.apertures, room.min(request.count)) }.iter_mut().enumerate()
-        {
+        let entries = unsafe { array(request.apertures, room.min(request.count)) };
+        for (device, entry) in entries.iter_mut().enumerate() {
             let (lds, scratch, gpu_vm) = (
                 aperture(LDS_APERTURE),
                 aperture(PRIVATE_APERTURE),
@@ -238,10 +237,10 @@ fn view<T: Pod>(bytes: &mut [u8]) -> Result<&mut T> {
 /// # Safety
 /// Unless `count` is 0, that many values are at `address`, for as long as the result is used.
 unsafe fn array<'a, T: Pod>(address: u64, count: u32) -> &'a mut [T] {
-    // SAFETY: the caller's promise.
     if count == 0 {
         &mut []
     } else {
+        // SAFETY: the caller's promise.
         unsafe {
             slice::from_raw_parts_mut(
                 ptr::with_exposed_provenance_mut(address as usize),

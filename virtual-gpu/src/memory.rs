@@ -215,8 +215,8 @@ impl Memory {
                 aliases.push(Alias { addresses: address..address + buffer.size, host })
             }
             Some(_) => aliases.retain(|alias| alias.addresses.start != address),
-            // SAFETY: the place is in a view, where a kernel that loses its memory only faults.
             None if wanted => {
+                // SAFETY: the place is in a view, where a kernel that loses its memory only faults.
                 unsafe { self.map_file(place, address, buffer.size, buffer.is_writable) }?
             }
             // SAFETY: likewise.
@@ -306,8 +306,11 @@ impl Space<'_> {
     /// `T` is such a type.
     pub unsafe fn shared<T>(&self, address: u64) -> Result<&T, BadAddress> {
         let place = self.locate(address, size_of::<T>() as u64, true)?.cast::<T>();
+        if !place.is_aligned() {
+            return Err(BadAddress(address));
+        }
         // SAFETY: it is aligned, mapped while `self` lives, and takes any bits and any sharing.
-        place.is_aligned().then(|| unsafe { place.as_ref() }).ok_or(BadAddress(address))
+        Ok(unsafe { place.as_ref() })
     }
 
     pub fn word(&self, address: u64) -> Result<&AtomicU64, BadAddress> {

@@ -44,7 +44,6 @@ impl CodeObject {
                     symbols.symbol_name(LE, symbol)?;
                     if matches!(symbol.st_type(), elf::STT_OBJECT | elf::STT_FUNC)
                         && !symbol.is_undefined(LE)
-                        && !symbol.is_absolute(LE)
                     {
                         let home =
                             sections.section(object::SectionIndex(symbol.st_shndx(LE).into()))?;

@@ -53,8 +53,8 @@ impl Lane {
         let repeat = |bytes: &mut [u8]| pattern.fill(bytes);
         if to.residence != Residence::Device {
             self.finish()?;
-            // SAFETY: the caller's promise.
             to.rows(extent).for_each(|row| {
+                // SAFETY: the caller's promise.
                 repeat(unsafe { std::slice::from_raw_parts_mut(pointer(row), extent.width) })
             });
             return Ok(());
@@ -65,7 +65,8 @@ impl Lane {
         let seed = Region::linear(self.stage(filled.width, repeat)?, Residence::Shared);
         // SAFETY: the seed is staged, and each later copy lies within the box.
         unsafe { self.copy_by_gpu(to, seed, filled) }?;
-        let axes: [(fn(&mut Extent) -> &mut usize, _, _); 3] = [
+        type Axis = fn(&mut Extent) -> &mut usize;
+        let axes: [(Axis, _, _); 3] = [
             (|size| &mut size.width, extent.width, 1),
             (|size| &mut size.height, extent.height, to.row_pitch),
             (|size| &mut size.depth, extent.depth, to.slice_pitch),

@@ -40,12 +40,19 @@ pub struct Lane {
 /// The work that was queued last.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Last {
-    /// A packet without a signal.
-    Packet,
+    Kernel,
+    /// A barrier that waits for another's signal.
+    Wait,
     /// A mark, or nothing.
     Mark,
     /// A copy, which the ring knows nothing of.
     Copy,
+}
+
+impl Last {
+    fn has_signal(self) -> bool {
+        matches!(self, Self::Mark | Self::Copy)
+    }
 }
 
 #[derive(Default)]
@@ -86,7 +93,7 @@ impl Lane {
         let size = metadata.kernarg_size as usize;
         self.make_room(size)?;
         // After anything else, memory may have been written behind the GPU's caches.
-        let acquire = if self.last == Last::Packet { Scope::Agent } else { Scope::System };
+        let acquire = if self.last == Last::Kernel { Scope::Agent } else { Scope::System };
         let ring = self.ring_in_order()?;
 
         let mut services = ring.services();
@@ -113,7 +120,7 @@ impl Lane {
         };
         // SAFETY: the kernel and its arguments are kept, and the caller vouches for the rest.
         unsafe { ring.push(&self.epoch, bytemuck::cast(packet)) }?;
-        self.last = Last::Packet;
+        self.last = Last::Kernel;
         if !self.needed.kernels.last().is_some_and(|last| Arc::ptr_eq(last, &launch.kernel)) {
             self.needed.kernels.push(launch.kernel);
         }
@@ -134,7 +141,7 @@ impl Lane {
         // SAFETY: the signal is kept.
         unsafe { ring.wait_for(&self.epoch, &signal) }?;
         self.needed.signals.push(signal);
-        self.last = Last::Packet;
+        self.last = Last::Wait;
         Ok(())
     }
 
@@ -191,7 +198,7 @@ impl Lane {
     /// Keeps some memory until the work so far is done.
     pub fn keep(&mut self, staging: impl IntoIterator<Item = Staging>) {
         match self.batches.back_mut() {
-            _ if self.last == Last::Packet => self.needed.staging.extend(staging),
+            _ if !self.last.has_signal() => self.needed.staging.extend(staging),
             Some((_, needed)) => needed.staging.extend(staging),
             None => {}
         }
@@ -224,7 +231,7 @@ impl Lane {
     /// The signal that is done when all the work so far is, unless that is known to be so.
     pub fn end(&mut self) -> Result<Option<Arc<Signal>>> {
         // After a fault no packet runs any more, but copies may.
-        if self.last == Last::Packet && self.epoch.status().is_ok() {
+        if !self.last.has_signal() && self.epoch.status().is_ok() {
             self.mark()?;
         }
         Ok(self.newest())
@@ -244,7 +251,7 @@ impl Lane {
     /// Lets go of what only finished work needed.
     pub fn tidy(&mut self) {
         self.drop_finished();
-        if self.batches.is_empty() && self.last != Last::Packet {
+        if self.batches.is_empty() && self.last.has_signal() {
             (self.ring, self.scratch) = (None, None);
         }
     }

@@ -35,7 +35,6 @@ struct State {
     backlog: VecDeque<Step>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "most steps are commands")]
 enum Step {
     Command(Command),
     Place(Arc<RocFence>),
@@ -137,8 +136,8 @@ impl Queue for RocQueue {
             // SAFETY: the caller makes the same promises.
             return unsafe { self.submit(command) }.and_then(|()| self.finish());
         };
-        // SAFETY: likewise.
         let outcome = MutexGuard::unlocked(&mut state, || {
+            // SAFETY: likewise.
             unsafe { run(&mut lane, command) }.and_then(|()| lane.finish())
         });
         state.lane = Some(lane);

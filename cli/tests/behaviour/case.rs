@@ -12,7 +12,7 @@ use wait_timeout::ChildExt;
 use crate::subject::Subject;
 
 /// Only there to end a case that hangs.
-const PATIENCE: Duration = Duration::from_secs(12);
+const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Case {

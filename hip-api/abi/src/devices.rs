@@ -219,7 +219,7 @@ pub fn can_access_peer(out: Out<i32>, device: AnyDevice, peer: AnyDevice) -> Res
 pub fn enable_peer_access(peer: Ordinal, flags: u32) -> Result {
     require(flags == 0)?;
     let (peers, bit) = peer_bit(peer)?;
-    Context::current()?.enable_access(&peer)?;
+    Context::current()?.enable_access(peer)?;
     if peers.fetch_or(bit, Relaxed) & bit == 0 {
         Ok(())
     } else {

@@ -93,10 +93,10 @@ CASE(a_corrupt_image_is_an_error) {
 
 //! not amd: it crashes
 CASE(no_damaged_byte_crashes_the_loader) {
-  if (!std::getenv("ROUNDS")) CHECK(std::freopen("/dev/null", "w", stderr));
+  CHECK(std::freopen("/dev/null", "w", stderr));
   const std::string intact = module_image();
   int refused = 0;
-  for (unsigned round = 0; round < (std::getenv("ROUNDS") ? atoi(std::getenv("ROUNDS")) : 600); round++) {
+  for (unsigned round = 0; round < 600; round++) {
     std::string image = intact;
     for_each_code_object(intact, [&](size_t at) {
       // The tables are at the two ends of a code object, and that of its sections comes last.
