@@ -48,7 +48,7 @@ fn devices(settings: &Settings) -> Result<(BackendKind, Vec<DeviceInfo>), Error>
             devices.iter().map(|device| device.info().clone()).collect(),
         ));
     }
-    let runtime = Runtime::new(settings.clone())?;
+    let runtime = Runtime::new(settings.clone().with_visible_devices())?;
     Ok((runtime.backend(), runtime.devices().iter().map(|device| device.info().clone()).collect()))
 }
 

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use crate::offline::NullDevice;
 use crate::order::Queues;
+use crate::pool::Pools;
 use crate::runtime::Shared;
 use crate::{
     Allocation, AllocationKind, CaptureError, DeviceError, DeviceInfo, Error, FaultKind,
@@ -25,8 +26,11 @@ pub struct Device(Arc<State>);
 struct State {
     id: DeviceId,
     ordinal: usize,
+    /// Its ordinal among all the backend's devices, visible or not.
+    place: usize,
     info: DeviceInfo,
     queues: Queues,
+    pools: Pools,
     backend: Box<dyn OnlineDevice>,
     shared: Arc<Shared>,
     stack_bytes: AtomicU32,
@@ -40,6 +44,7 @@ pub(crate) struct DeviceId(u64);
 impl Device {
     pub(crate) fn new(
         ordinal: usize,
+        place: usize,
         backend: Box<dyn OnlineDevice>,
         shared: Arc<Shared>,
     ) -> Result<Self> {
@@ -47,8 +52,10 @@ impl Device {
         Ok(Self(Arc::new(State {
             id: DeviceId(NEXT_ID.fetch_add(1, Relaxed)),
             ordinal,
+            place,
             info: backend.info().clone(),
             queues: Queues::new(backend.create_queue().map_err(Error::Device)?),
+            pools: Pools::default(),
             backend,
             shared,
             stack_bytes: AtomicU32::new(DEFAULT_STACK_BYTES),
@@ -80,14 +87,14 @@ impl Device {
     pub fn can_access(&self, peer: &Self) -> bool {
         self.0.id != peer.0.id
             && Arc::ptr_eq(&self.0.shared, &peer.0.shared)
-            && self.0.backend.can_reach(peer.ordinal())
+            && self.0.backend.can_reach(peer.0.place)
     }
 
     /// Lets this device's kernels into all the memory that a peer has allocated and will allocate.
     /// Copies between devices work without it.
     pub fn enable_access(&self, peer: &Self) -> Result {
         match self.can_access(peer) {
-            true => self.check(self.0.backend.reach(peer.ordinal())),
+            true => self.check(self.0.backend.reach(peer.0.place)),
             false => Err(Error::NoPeerAccess { device: self.ordinal(), peer: peer.ordinal() }),
         }
     }
@@ -133,6 +140,7 @@ impl Device {
     /// Waits for all the work that was really queued, whatever is being captured.
     pub fn drain(&self) -> Result {
         self.0.queues.finish(|_| true);
+        self.0.pools.release_excess(self);
         self.status()
     }
 
@@ -153,7 +161,10 @@ impl Device {
         if size == 0 {
             return Err(MemoryError::Null.into());
         }
-        let start = self.check(self.0.backend.allocate(kind, size))?;
+        let allocate = || self.0.backend.allocate(kind, size);
+        let start = self.check(allocate().or_else(|error| {
+            if self.0.pools.release_all(self) { allocate() } else { Err(error) }
+        }))?;
         let range = start..start + size as u64;
         self.track(range, start, role, flags).inspect_err(|_| {
             // SAFETY: nobody else has seen the address.
@@ -208,6 +219,7 @@ impl Device {
         // The fault is printed here if it was not before, and then it is what we are here to
         // forget.
         let _ = self.drain();
+        self.0.pools.release_all(self);
         self.0.backend.reset();
         *self.0.fault_reported.lock() = false;
         self.0.stack_bytes.store(DEFAULT_STACK_BYTES, Relaxed);
@@ -237,6 +249,9 @@ impl Device {
     /// # Safety
     /// Nothing but work already queued on this device uses the memory.
     pub(crate) unsafe fn release(&self, allocation: &Allocation) -> Result {
+        if self.0.pools.is_spare(allocation) {
+            return Err(MemoryError::NotAllocated(allocation.start).into());
+        }
         let status = self.drain();
         // SAFETY: that work has now finished.
         match unsafe { self.discard(allocation) } {
@@ -253,8 +268,11 @@ impl Device {
         let first = self.0.shared.allocations.remove(allocation);
         match allocation.kind {
             _ if !first => {}
-            // SAFETY: the entry was live, so the allocation is too.
-            AllocationKind::Allocated(_) => unsafe { self.0.backend.free(allocation.start) },
+            AllocationKind::Allocated(_) => {
+                self.0.pools.forget(allocation);
+                // SAFETY: the entry was live, so the allocation is too.
+                unsafe { self.0.backend.free(allocation.start) }
+            }
             AllocationKind::Registered | AllocationKind::ManagedVariable => {
                 self.0.backend.unregister_host(allocation.range());
             }
@@ -296,6 +314,10 @@ impl Device {
 
     pub(crate) fn backend(&self) -> &dyn OnlineDevice {
         &*self.0.backend
+    }
+
+    pub(crate) fn pools(&self) -> &Pools {
+        &self.0.pools
     }
 
     pub(crate) fn queues(&self) -> &Queues {

@@ -39,9 +39,11 @@ mod module;
 pub mod offline;
 mod operation;
 mod order;
+mod pool;
 mod runtime;
 mod settings;
 mod stream;
+mod values;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -68,9 +70,11 @@ pub use graph::{ExecutableGraph, Graph, NodeId};
 pub use managed::ManagedVariable;
 pub use module::{Module, read_binary};
 pub use operation::{Operation, Place};
+pub use pool::{MemoryPool, PoolUsage};
 pub use runtime::Runtime;
 pub use settings::{OnFault, Setting, Settings};
 pub use stream::{Stream, StreamKind};
+pub use values::Word;
 
 /// Tells the user something, as one line on standard error.
 pub fn notify(message: impl Display) {

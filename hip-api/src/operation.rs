@@ -21,6 +21,7 @@ pub(crate) enum Work {
     Launch { device: DeviceId, launch: Launch },
     Copy { to: Region, from: Region, extent: Extent, pace: Pace },
     Fill { to: Region, pattern: Pattern, extent: Extent, pace: Pace },
+    Write { to: Region, value: u64, size: usize },
     Host(Arc<dyn Fn() + Send + Sync>),
 }
 
@@ -145,7 +146,7 @@ impl Operation {
         match self.0 {
             Work::Copy { pace, .. } | Work::Fill { pace, .. } => pace,
             Work::Nothing => Pace::NeverWaits,
-            Work::Launch { .. } | Work::Host(_) => Pace::WaitsIfAsked,
+            Work::Launch { .. } | Work::Write { .. } | Work::Host(_) => Pace::WaitsIfAsked,
         }
     }
 
@@ -160,6 +161,9 @@ impl Operation {
             }
             Work::Copy { to, from, extent, .. } => Command::Copy { to, from, extent },
             Work::Fill { to, pattern, extent, .. } => Command::Fill { to, pattern, extent },
+            Work::Write { to, value, size } => {
+                Command::Upload { to, data: value.to_le_bytes()[..size].into() }
+            }
             Work::Host(function) => callback(move |status| {
                 if status.is_ok() {
                     function();

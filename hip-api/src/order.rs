@@ -17,6 +17,7 @@ use crate::{DeviceError, StreamKind};
 /// A backend's queue, with its place in the order.
 pub(crate) struct OrderedQueue {
     pub kind: StreamKind,
+    pub number: u64,
     queue: Box<dyn Queue>,
     waited_for: AtomicU64,
     retired: AtomicBool,
@@ -24,8 +25,10 @@ pub(crate) struct OrderedQueue {
 
 impl OrderedQueue {
     fn new(queue: Box<dyn Queue>, kind: StreamKind) -> Arc<Self> {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
         Arc::new(Self {
             kind,
+            number: NEXT.fetch_add(1, Release),
             queue,
             waited_for: AtomicU64::new(0),
             retired: AtomicBool::new(false),

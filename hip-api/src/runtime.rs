@@ -42,9 +42,22 @@ impl Runtime {
             captures: Captures::default(),
             compiler: NullBackend::new(settings.offline_config()),
         });
-        let devices = opened.open_devices(&settings, carried).map_err(Error::Device)?;
-        let devices = devices.into_iter().enumerate();
-        let devices = devices.map(|(ordinal, device)| Device::new(ordinal, device, shared.clone()));
+        let all = opened.open_devices(&settings, carried).map_err(Error::Device)?;
+        let (count, mut all) = (all.len(), Vec::from_iter(all.into_iter().map(Some)));
+        let visible = settings.visible_devices.unwrap_or_else(|| (0..count).collect());
+        let visible = visible.into_iter().take_while(|&place| place < count);
+        let devices: Vec<_> =
+            visible.filter_map(|place| Some((place, all[place].take()?))).collect();
+        if devices.is_empty() {
+            return Err(Error::BackendAbsent {
+                backend,
+                reason: format!("none of its {count} devices is visible").into(),
+            });
+        }
+        let devices = devices
+            .into_iter()
+            .enumerate()
+            .map(|(ordinal, (place, device))| Device::new(ordinal, place, device, shared.clone()));
         Ok(Self { backend, devices: devices.collect::<Result<_>>()?, shared })
     }
 

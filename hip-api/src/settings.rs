@@ -18,6 +18,9 @@ pub struct Settings {
     pub arch: Option<TargetId>,
     /// How many devices the CPU appears as.
     pub devices: usize,
+    /// Which of the backend's devices the runtime has, in order, or `None` for all. The list ends at the first
+    /// that does not exist.
+    pub visible_devices: Option<Vec<usize>>,
     /// Where compiled kernels are kept between runs, or `None` for nowhere.
     pub cache_dir: Option<PathBuf>,
     /// What a kernel's fault does to the process.
@@ -147,6 +150,7 @@ impl Default for Settings {
             backend: None,
             arch: None,
             devices: 1,
+            visible_devices: None,
             cache_dir: amd_common::cache::default_dir(),
             on_fault: OnFault::Error,
             threads: 0,
@@ -159,9 +163,19 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// These settings, overridden by the `ANYHIP_*` variables that are set and not empty.
+    /// These settings, overridden by the `ANYHIP_*` variables and `HIP_VISIBLE_DEVICES`, where set and not empty.
     pub fn with_environment(self) -> Result<Self> {
-        self.with(|setting| env::var_os(setting.variable))
+        self.with_visible_devices().with(|setting| env::var_os(setting.variable))
+    }
+
+    /// These settings, overridden by `HIP_VISIBLE_DEVICES` alone.
+    pub fn with_visible_devices(mut self) -> Self {
+        if let Some(list) = env::var_os("HIP_VISIBLE_DEVICES").filter(|list| !list.is_empty()) {
+            self.visible_devices = Some(
+                list.to_string_lossy().split(',').map_while(|entry| entry.parse().ok()).collect(),
+            );
+        }
+        self
     }
 
     /// These settings, overridden by each value that `lookup` finds and that is not empty.

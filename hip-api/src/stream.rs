@@ -46,6 +46,11 @@ impl Stream {
         self.queue.kind
     }
 
+    /// A number that no other stream in the process has had.
+    pub fn number(&self) -> u64 {
+        self.queue.number
+    }
+
     /// Queues a kernel, after checking the number and sizes of its arguments.
     ///
     /// # Safety
@@ -174,6 +179,7 @@ impl Stream {
     pub fn synchronize(&self) -> Result {
         if self.kind() == StreamKind::Null {
             self.device.queues().finish(follows_null_stream);
+            self.device.pools().release_excess(&self.device);
             return self.device.status();
         }
         self.synchronize_alone()
@@ -182,7 +188,9 @@ impl Stream {
     /// Waits for this stream's work only, even if it is the null stream.
     pub fn synchronize_alone(&self) -> Result {
         self.captures().forbid(self.id())?;
-        self.device.check(self.queue.finish())
+        let status = self.queue.finish();
+        self.device.pools().release_excess(&self.device);
+        self.device.check(status)
     }
 
     /// Starts to gather the stream's work into a graph, in place of running it. Another stream
@@ -213,6 +221,19 @@ impl Stream {
         self.in_order(|queue| unsafe {
             if wait { queue.submit_and_finish(command) } else { queue.submit(command) }
         })
+    }
+
+    pub(crate) fn fence(&self) -> Result<Arc<dyn Fence>> {
+        self.in_order(|queue| queue.fence(false))
+    }
+
+    pub(crate) fn forbid_graph_memory(&self) -> Result {
+        match self.capture_status() {
+            CaptureStatus::None => Ok(()),
+            _ => Err(crate::Error::Device(DeviceError::Unsupported(
+                "a graph cannot yet allocate or free memory".into(),
+            ))),
+        }
     }
 
     #[inline]

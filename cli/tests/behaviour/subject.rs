@@ -70,9 +70,10 @@ impl Subject {
             _ if self.is_cpu() => true,
             _ if case.is_for_cpu => false,
             Self::RocHardware => !has_option("--devices") && !case.faults,
+            // It has none of these options, and aborts at a fault.
             Self::Amd => {
                 !case.is_not_for_amd
-                    && !["--backend", "--comgr", "--on-fault"].into_iter().any(has_option)
+                    && !["--backend", "--comgr", "error"].into_iter().any(has_option)
             }
             _ => true,
         }

@@ -186,3 +186,24 @@ fn libhiprtc_stands_alone() {
         assert_eq!(run(&["--arch=gfx90a"], &[]), "gfx90a");
     }
 }
+
+#[test]
+fn each_soname_follows_its_own_rules_and_sees_only_visible_devices() {
+    let directory = TempDir::new().unwrap();
+    compile(directory.path(), "versions", include_str!("versions.c"), &["-std=c99", "-ldl"]);
+    let count = |soname: &str, visible: &str| {
+        let mut command = clean(ANYHIP);
+        command
+            .args(["run", "--devices=3", "--"])
+            .arg(directory.path().join("versions"))
+            .arg(soname);
+        stdout(command.env("HIP_VISIBLE_DEVICES", visible))
+    };
+    for major in hip_exports::MAJOR_VERSIONS {
+        assert_eq!(count(&format!("libamdhip64.so.{major}"), ""), "3");
+    }
+    // The list ends at the first entry that names no device.
+    for (visible, wanted) in [("2,0", "2"), ("1,1", "1"), ("0,7,1", "1"), ("-1", "0")] {
+        assert_eq!(count("libamdhip64.so.7", visible), wanted, "{visible}");
+    }
+}

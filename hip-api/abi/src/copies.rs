@@ -314,3 +314,46 @@ pub fn fill_2d<F: Form>(
 pub fn fill_3d<F: Form>(to: PitchedPointer, value: u32, extent: Extent3, form: F) -> Result {
     fill(to.place(), Pattern::U8(value as u8), extent.into(), form)
 }
+
+pub fn fill_2d_8<F: Form>(
+    to: Address,
+    pitch: usize,
+    value: u8,
+    width: usize,
+    height: usize,
+    form: F,
+) -> Result {
+    fill(Place::pitched(to.0, pitch), Pattern::U8(value), Extent { width, height, depth: 1 }, form)
+}
+
+pub fn fill_2d_16<F: Form>(
+    to: Address,
+    pitch: usize,
+    value: u16,
+    count: usize,
+    height: usize,
+    form: F,
+) -> Result {
+    fill(
+        Place::pitched(to.0, pitch),
+        Pattern::U16(value),
+        Extent { width: count.saturating_mul(2), height, depth: 1 },
+        form,
+    )
+}
+
+pub fn fill_2d_32<F: Form>(
+    to: Address,
+    pitch: usize,
+    value: u32,
+    count: usize,
+    height: usize,
+    form: F,
+) -> Result {
+    fill(
+        Place::pitched(to.0, pitch),
+        Pattern::U32(value),
+        Extent { width: count.saturating_mul(4), height, depth: 1 },
+        form,
+    )
+}

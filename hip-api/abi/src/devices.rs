@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::ops::Deref;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
@@ -9,6 +10,7 @@ use hip_api::offline::NullDevice;
 use hip_api::{Device, DeviceInfo, Event};
 
 use crate::params::{Out, require};
+use crate::pools::DevicePools;
 use crate::process::{Devices, Process};
 use crate::registry::Handled;
 use crate::shim::{Call, Param};
@@ -20,7 +22,7 @@ const LIMIT_PRINTF_FIFO_SIZE: u32 = 1;
 const LIMIT_MALLOC_HEAP_SIZE: u32 = 2;
 
 const SCHEDULE_MASK: u32 = 0x7;
-const ALL_DEVICE_FLAGS: u32 = 0x1f;
+pub(crate) const ALL_DEVICE_FLAGS: u32 = 0x1f;
 
 thread_local! {
     static CURRENT: Cell<usize> = const { Cell::new(0) };
@@ -29,6 +31,7 @@ thread_local! {
 /// A device, with what only the C API keeps about it.
 pub struct Context {
     pub(crate) null_stream: StreamObject,
+    pub(crate) pools: OnceLock<DevicePools>,
     flags: AtomicU32,
     /// A bit for each device to which peer access was enabled.
     peers: AtomicU64,
@@ -41,6 +44,7 @@ impl Context {
     pub(crate) fn new(device: &Device) -> Self {
         Self {
             null_stream: StreamObject::new(device.null_stream()),
+            pools: OnceLock::new(),
             flags: AtomicU32::new(0),
             peers: AtomicU64::new(0),
             printf_fifo_bytes: AtomicUsize::new(1 << 20),
@@ -138,7 +142,11 @@ pub fn init(flags: u32) -> Result {
 
 /// The last release of each major version, which is the one whose behaviour is followed.
 pub fn version(out: Out<i32>, call: Call) -> Result {
-    let (minor, patch) = if call.major == 5 { (7, 31921) } else { (4, 43484) };
+    let (minor, patch) = match call.major {
+        5 => (7, 31921),
+        6 => (4, 43484),
+        _ => (2, 53211),
+    };
     out.give(i32::from(call.major) * 10_000_000 + minor * 100_000 + patch)
 }
 
@@ -210,6 +218,20 @@ pub fn set_limit(limit: u32, value: usize) -> Result {
 /// A preference for how to split a cache that AMD GPUs do not split.
 pub fn prefer_cache(preference: u32) -> Result {
     require(preference <= 3)
+}
+
+pub fn cache_preference(out: Out<u32>) -> Result {
+    out.give(0)
+}
+
+/// A choice of bank size, which is always four bytes.
+pub fn prefer_bank_size(preference: u32) -> Result {
+    require(preference <= 2)
+}
+
+pub fn bank_size(out: Out<u32>) -> Result {
+    const FOUR_BYTES: u32 = 1;
+    out.give(FOUR_BYTES)
 }
 
 pub fn can_access_peer(out: Out<i32>, device: AnyDevice, peer: AnyDevice) -> Result {

@@ -1,6 +1,6 @@
 //! Events.
 
-use hip_api::Event;
+use hip_api::{CaptureStatus, Event};
 
 use crate::devices::Context;
 use crate::params::{Out, require};
@@ -33,6 +33,16 @@ pub fn destroy(handle: Handle) -> Result {
 
 pub fn record(event: Ref<Event>, stream: StreamArg) -> Result {
     Ok(stream.record(&event)?)
+}
+
+pub fn record_with_flags(event: Ref<Event>, stream: StreamArg, flags: u32) -> Result {
+    const EXTERNAL: u32 = 1;
+    require(flags <= EXTERNAL)?;
+    // In a capture that would take a node of its own.
+    if flags == EXTERNAL && stream.capture_status() != CaptureStatus::None {
+        return Err(Status::NotSupported);
+    }
+    record(event, stream)
 }
 
 pub fn query(event: Ref<Event>) -> Result {

@@ -11,8 +11,10 @@
 #![allow(missing_docs, reason = "HIP's reference documents the handlers, under their C names")]
 #![warn(clippy::panic, clippy::print_stderr, clippy::print_stdout, clippy::unwrap_used)]
 
+pub mod contexts;
 pub mod copies;
 pub mod devices;
+pub mod entry_points;
 pub mod errors;
 pub mod events;
 pub mod graphs;
@@ -23,10 +25,12 @@ pub mod memory;
 pub mod missing;
 pub mod modules;
 pub mod pointers;
+pub mod pools;
 pub mod properties;
 pub mod registration;
 pub mod rtc;
 pub mod streams;
+pub mod values;
 
 mod params;
 mod process;
@@ -35,5 +39,6 @@ mod shim;
 mod status;
 
 pub use copies::{Async, Blocking, BlockingOn};
+pub use process::on_load;
 pub use properties::{R0000, R0600};
 pub use shim::{Shim, shim};

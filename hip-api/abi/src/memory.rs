@@ -1,10 +1,11 @@
 //! Allocating, registering and freeing memory.
 
-use hip_api::{Allocation, AllocationKind, MemoryKind};
+use hip_api::{Allocation, AllocationKind, MemoryKind, StreamKind};
 
 use crate::copies::{Extent3, PitchedPointer};
 use crate::devices::Context;
 use crate::params::{Address, Out, require};
+use crate::pools::Location;
 use crate::process::Process;
 use crate::status::{Result, Status};
 use crate::streams::StreamArg;
@@ -12,12 +13,14 @@ use crate::streams::StreamArg;
 /// Rows of pitched memory start at multiples of this, as does every allocation.
 pub(crate) const ALIGNMENT: usize = 256;
 
+const SIGNAL_MEMORY: u32 = 2;
 const LAST_DEVICE_FLAG: u32 = 4;
 const HOST_COHERENCE_FLAGS: u32 = 0xc000_0000;
 const ALL_HOST_FLAGS: u32 = 0xe000_0007;
 const ALL_REGISTER_FLAGS: u32 = 0xf;
 const ATTACH_GLOBAL: u32 = 1;
 const ATTACH_HOST: u32 = 2;
+const ATTACH_SINGLE: u32 = 4;
 const CPU_DEVICE: i32 = -1;
 
 fn allocate(out: Out<Address>, kind: MemoryKind, size: usize, flags: u32) -> Result {
@@ -39,7 +42,14 @@ pub fn device(out: Out<Address>, size: usize) -> Result {
 
 pub fn device_with_flags(out: Out<Address>, size: usize, flags: u32) -> Result {
     require(flags <= LAST_DEVICE_FLAG)?;
-    allocate(out, MemoryKind::Device, size, flags)
+    // The host reads and writes a signal.
+    require(flags != SIGNAL_MEMORY || size == size_of::<u64>())?;
+    allocate(
+        out,
+        if flags == SIGNAL_MEMORY { MemoryKind::Host } else { MemoryKind::Device },
+        size,
+        flags,
+    )
 }
 
 pub fn host(out: Out<Address>, size: usize) -> Result {
@@ -126,4 +136,32 @@ pub fn advise(address: Address, size: usize, advice: u32, device: i32) -> Result
         1 | 2 | 4 | 100 | 101 => check_hint(address, size, CPU_DEVICE),
         _ => Err(Status::InvalidValue),
     }
+}
+
+fn ordinal_of(location: Location) -> Result<i32> {
+    const HOST_KINDS: std::ops::RangeInclusive<u32> = 2..=4;
+    require(location.kind == Location::DEVICE || HOST_KINDS.contains(&location.kind))?;
+    Ok(if location.kind == Location::DEVICE { location.id } else { CPU_DEVICE })
+}
+
+pub fn prefetch_to(
+    address: Address,
+    size: usize,
+    location: Location,
+    flags: u32,
+    stream: StreamArg,
+) -> Result {
+    require(flags == 0)?;
+    prefetch(address, size, ordinal_of(location)?, stream)
+}
+
+pub fn advise_for(address: Address, size: usize, advice: u32, location: Location) -> Result {
+    advise(address, size, advice, ordinal_of(location)?)
+}
+
+/// Every stream may use managed memory at any time, so this too is checked and no more.
+pub fn attach(stream: StreamArg, address: Address, size: usize, flags: u32) -> Result {
+    let is_single = flags == ATTACH_SINGLE && stream.kind() != StreamKind::Null;
+    require(is_single || matches!(flags, ATTACH_GLOBAL | ATTACH_HOST))?;
+    require([0, find(address)?.size].contains(&size))
 }

@@ -71,7 +71,8 @@ impl Attributes {
 }
 
 pub fn attributes(out: Out<Attributes>, address: Address, call: Call) -> Result {
-    if let Some(allocation) = Process::get()?.runtime.find_allocation(address.non_null()?.0) {
+    require(address != Address::NULL || call.major >= 7)?;
+    if let Some(allocation) = Process::get()?.runtime.find_allocation(address.0) {
         return out.give(Attributes::new(&allocation, address, call));
     }
     require(call.major >= 6)?;

@@ -3,6 +3,8 @@
 
 use std::cell::Cell;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
 
 use hip_api::offline::NullDevice;
 use hip_api::{BackendKind, Error, OnFault, Runtime, Settings, TargetId};
@@ -23,6 +25,8 @@ pub enum Devices {
     Online(Process),
     Null(Box<[NullDevice]>),
 }
+
+static MAJOR: AtomicU8 = AtomicU8::new(0);
 
 static DEVICES: OnceLock<Result<Devices>> = OnceLock::new();
 
@@ -80,18 +84,20 @@ impl Process {
 }
 
 pub fn settings() -> hip_api::Result<Settings> {
-    Settings { on_fault: OnFault::Abort, ..Settings::default() }.with_environment()
+    let on_fault = if major() < 7 { OnFault::Abort } else { OnFault::Error };
+    Settings { on_fault, ..Settings::default() }.with_environment()
 }
 
-/// Runs before the program's own constructors.
-#[used]
-#[unsafe(link_section = ".init_array")]
-static ON_LOAD: extern "C" fn() = {
-    extern "C" fn preload() {
-        let _ = std::panic::catch_unwind(|| settings().map(|settings| settings.preload()));
-    }
-    preload
-};
+/// The library's major version.
+pub fn major() -> u8 {
+    MAJOR.load(Relaxed)
+}
+
+/// The constructor of `libamdhip64`, which runs before the program's own.
+pub extern "C" fn on_load<const VERSION: u8>() {
+    MAJOR.store(VERSION, Relaxed);
+    let _ = std::panic::catch_unwind(|| settings().map(|settings| settings.preload()));
+}
 
 /// Runs one of the program's own functions on behalf of a stream.
 pub fn call_back(function: impl FnOnce()) {

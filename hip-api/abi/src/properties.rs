@@ -84,6 +84,8 @@ fn table(device: AnyDevice) -> impl Iterator<Item = (usize, [usize; 2], Value)> 
         (90,    [NONE,  728], Int(1)),                                 // hostRegisterSupported
         (4,     [NONE,  684], Int(info.integrated.into())),            // canUseHostPointerForRegisteredMem
         (15,    [NONE,  664], Int(info.host_native_atomics.into())),   // hostNativeAtomicSupported
+        (88,    [NONE,  744], Int(1)),                                 // memoryPoolsSupported
+        (10013, [NONE, NONE], Int(1)),                                 // CanUseStreamWaitValue
         (24,    [772,   652], Int(1)),                                 // managedMemory
         (9,     [780,   676], Int(1)),                                 // concurrentManagedAccess
         (13,    [776,   708], Int(info.integrated.into())),            // directManagedMemAccessFromHost

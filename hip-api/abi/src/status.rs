@@ -136,6 +136,11 @@ impl From<Error> for Status {
             },
             Error::Launch(error) => match error {
                 LaunchError::GridTooLarge => Self::InvalidConfiguration,
+                LaunchError::Empty | LaunchError::BlockTooLarge { .. }
+                    if crate::process::major() >= 7 =>
+                {
+                    Self::InvalidConfiguration
+                }
                 LaunchError::OverLaunchBound { .. } => Self::LaunchFailure,
                 LaunchError::PrivateMemory { .. } => Self::LaunchOutOfResources,
                 _ => Self::InvalidValue,

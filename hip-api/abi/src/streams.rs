@@ -142,6 +142,10 @@ pub fn priority_range(least: Option<Out<i32>>, greatest: Option<Out<i32>>) -> Re
     Ok(())
 }
 
+pub fn id(stream: StreamArg, out: Out<u64>) -> Result {
+    out.give(stream.number())
+}
+
 pub fn device(stream: StreamArg, out: Out<i32>) -> Result {
     out.give(stream.device().ordinal() as i32)
 }

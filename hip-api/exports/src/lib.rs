@@ -8,7 +8,10 @@ pub use coverage::coverage_page;
 pub use library::Library;
 
 /// The major versions for which a `libamdhip64` is built.
-pub const MAJOR_VERSIONS: [u8; 2] = [5, 6];
+pub const MAJOR_VERSIONS: [u8; 3] = [5, 6, 7];
+
+/// The version that the bare `.so` names are.
+const DEFAULT_MAJOR: u8 = 6;
 
 /// The major versions for which a `libhiprtc` is built.
 pub const RTC_MAJOR_VERSIONS: [u8; 3] = [5, 6, 7];

@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use crate::{Export, MAJOR_VERSIONS, RTC_MAJOR_VERSIONS};
+use crate::{DEFAULT_MAJOR, Export, MAJOR_VERSIONS, RTC_MAJOR_VERSIONS};
 
 /// One of the shared libraries, with its major version.
 #[derive(Clone, Copy, Debug)]
@@ -51,7 +51,13 @@ impl Library {
     pub fn build(self) -> io::Result<()> {
         let out = PathBuf::from(env::var_os("OUT_DIR").ok_or(ErrorKind::NotFound)?);
         let exports = self.exports();
-        let symbols: String = exports.iter().map(|export| symbol(export, self.major())).collect();
+        let mut symbols: String =
+            exports.iter().map(|export| symbol(export, self.major())).collect();
+        if let Self::Runtime(major) = self {
+            symbols += &format!(
+                "#[used]\n#[unsafe(link_section = \".init_array\")]\nstatic ON_LOAD: extern \"C\" fn() = hip_abi::on_load::<{major}>;\n"
+            );
+        }
         fs::write(out.join("exports.rs"), symbols)?;
 
         if let Self::Runtime(_) = self {
@@ -89,7 +95,7 @@ impl Library {
 
     /// Cargo cannot give a library the file name that the loader looks for, so links do.
     fn link_loader_names(self, directory: &Path) -> io::Result<()> {
-        let is_default = Some(&self.major()) == MAJOR_VERSIONS.last();
+        let is_default = self.major() == DEFAULT_MAJOR;
         for name in
             is_default.then(|| self.unversioned_name().into()).into_iter().chain([self.soname()])
         {

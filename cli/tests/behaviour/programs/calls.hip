@@ -155,6 +155,7 @@ CASE(assertion_that_holds) {
 }
 
 //! stderr: threadIdx.x < limit
+//! options: --on-fault abort
 //! aborts
 //! faults
 CASE(assertion_that_fails) {

@@ -50,10 +50,14 @@ struct Case {
 #define CHECK(...) \
   if (!(__VA_ARGS__)) FAIL("false: %s", #__VA_ARGS__); else (void)0
 
+// From HIP 7 on, an error stays until it is read. So one that was expected is, unless this is set.
+inline bool keeps_errors;
+
 #define GIVES(wanted, ...)                                                                      \
   do {                                                                                          \
     hipError_t status_ = (__VA_ARGS__);                                                         \
     if (status_ != wanted) FAIL("%s gave %s, not %s", #__VA_ARGS__, hipGetErrorName(status_), #wanted); \
+    if (status_ && HIP_VERSION_MAJOR >= 7 && !keeps_errors) (void)hipGetLastError();            \
   } while (0)
 
 #define OK(...) GIVES(hipSuccess, __VA_ARGS__)

@@ -60,5 +60,6 @@ extern "C" hipError_t hipLaunchHostFunc(hipStream_t, hipHostFn_t, void*) __attri
 #include "runtime/launches.hpp"
 #include "runtime/memory.hpp"
 #include "runtime/modules.hpp"
+#include "runtime/pools.hpp"
 #include "runtime/streams.hpp"
 #include "runtime/transfers.hpp"

@@ -48,6 +48,7 @@ CASE(versions_and_limits) {
 }
 
 CASE(the_last_error_belongs_to_its_thread) {
+  keeps_errors = true;
   GIVES(hipErrorInvalidDevice, hipSetDevice(99));
   std::thread([] { OK(hipGetLastError()); }).join();
   GIVES(hipErrorInvalidDevice, hipPeekAtLastError());
@@ -55,7 +56,7 @@ CASE(the_last_error_belongs_to_its_thread) {
   OK(hipGetLastError());
   GIVES(hipErrorInvalidDevice, hipSetDevice(-1));
   OK(hipSetDevice(0));
-  OK(hipGetLastError());
+  GIVES((HIP_VERSION_MAJOR < 7 ? hipSuccess : hipErrorInvalidDevice), hipGetLastError());
   CHECK(hipGetErrorName(hipErrorNotReady) == std::string("hipErrorNotReady"));
   CHECK(hipGetErrorString(hipErrorOutOfMemory) == std::string("out of memory"));
 }
@@ -130,4 +131,30 @@ CASE(calls_from_a_static_destructor) {
   OK(hipMalloc(&static_object.number, sizeof(int)));
   OK(hipMemset(static_object.number, 0, sizeof(int)));
   append_digit<<<1, 1>>>(static_object.number, 4);
+}
+
+//! options: --devices 2
+CASE(a_context_is_a_device) {
+  hipCtx_t first, second, found;
+  int device;
+  GIVES(hipErrorInvalidContext, hipCtxPopCurrent(&found));
+  OK(hipCtxGetCurrent(&first));
+  OK(hipDevicePrimaryCtxRetain(&second, 1));
+  OK(hipCtxPushCurrent(second));
+  OK(hipGetDevice(&device));
+  CHECK(first != second && device == 1);
+  OK(hipCtxSetCurrent(first));
+  OK(hipCtxGetDevice(&device));
+  OK(hipCtxPopCurrent(&found));
+  CHECK(device == 0 && found == first);
+
+  OK(hipCtxCreate(&found, 0, 1));
+  CHECK(found == second);
+  DIFFERS(OK(hipCtxSynchronize()));
+  OK(hipCtxDestroy(found));
+  GIVES(hipErrorInvalidContext, hipCtxPopCurrent(&found));
+  GIVES(hipErrorInvalidContext, hipCtxPushCurrent(nullptr));
+  GIVES(hipErrorInvalidValue, hipCtxCreate(&found, 0, 2));
+  GIVES(hipErrorContextAlreadyInUse, hipDevicePrimaryCtxSetFlags(0, 0));
+  OK(hipDevicePrimaryCtxRelease(1));
 }

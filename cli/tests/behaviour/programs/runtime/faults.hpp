@@ -1,4 +1,5 @@
 //! stderr: increment
+//! options: --on-fault abort
 //! aborts
 //! faults
 CASE(a_null_pointer_aborts) {

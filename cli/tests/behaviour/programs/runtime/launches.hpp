@@ -58,9 +58,10 @@ CASE(bad_launches) {
   int* number = pinned_zero();
   void* arguments[] = {&number};
   const void* kernel = (const void*)increment;
-  GIVES(hipErrorInvalidValue, hipLaunchKernel(kernel, 0, 1, arguments, 0, 0));
-  GIVES(hipErrorInvalidValue, hipLaunchKernel(kernel, 1, dim3(1, 0), arguments, 0, 0));
-  GIVES(hipErrorInvalidValue, hipLaunchKernel(kernel, 1, dim3(32, 33), arguments, 0, 0));
+  const hipError_t bad_shape = HIP_VERSION_MAJOR < 7 ? hipErrorInvalidValue : hipErrorInvalidConfiguration;
+  GIVES(bad_shape, hipLaunchKernel(kernel, 0, 1, arguments, 0, 0));
+  GIVES(bad_shape, hipLaunchKernel(kernel, 1, dim3(1, 0), arguments, 0, 0));
+  GIVES(bad_shape, hipLaunchKernel(kernel, 1, dim3(32, 33), arguments, 0, 0));
   GIVES(hipErrorInvalidValue, hipLaunchKernel(kernel, 1, 1, arguments, 65537, 0));
   GIVES(hipErrorInvalidValue, hipLaunchKernel(kernel, 1, 1, nullptr, 0, 0));
   GIVES(hipErrorInvalidConfiguration, hipLaunchKernel(kernel, 1 << 24, 256, arguments, 0, 0));

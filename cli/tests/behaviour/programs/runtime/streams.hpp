@@ -165,3 +165,39 @@ CASE(more_launches_than_a_queue_holds) {
   for (int launch = 0; launch < 40000; launch++) increment<<<1, 1>>>(count.data);
   CHECK(count.read()[0] == 40000);
 }
+
+CASE(a_stream_waits_for_a_value) {
+  Buffer<uint64_t> on_device(1);
+  uint64_t* signal;
+  int* number = pinned_zero();
+  OK(hipExtMallocWithFlags((void**)&signal, sizeof *signal, hipMallocSignalMemory));
+  hipStream_t waiter = new_stream(hipStreamNonBlocking), writer = new_stream(hipStreamNonBlocking);
+  const struct {
+    unsigned comparison;
+    uint64_t wanted, mask, fails, holds;
+  } waits[] = {
+      {hipStreamWaitValueGte, 1ull << 40, ~0ull, 1ull << 39, 3ull << 40},
+      {hipStreamWaitValueEq, 5, 0xf, 0x54, 0x45},
+      {hipStreamWaitValueAnd, 6, ~0ull, 9, 4},
+      {hipStreamWaitValueNor, 1, 3, 2, 0xd},
+  };
+  for (uint64_t* word : {signal, on_device.data})
+    for (auto wait : waits) {
+      int before = *number;
+      OK(hipStreamWriteValue64(waiter, word, wait.fails, 0));
+      OK(hipStreamSynchronize(waiter));
+      OK(hipStreamWaitValue64(waiter, word, wait.wanted, wait.comparison, wait.mask));
+      increment<<<1, 1, 0, waiter>>>(number);
+      usleep(3000);
+      CHECK(*number == before);
+      OK(hipStreamWriteValue64(writer, word, wait.holds, 0));
+      OK(hipStreamSynchronize(waiter));
+      CHECK(*number == before + 1);
+    }
+  OK(hipStreamWriteValue32(writer, number, 77, 0));
+  OK(hipStreamWaitValue32(waiter, number, 77, hipStreamWaitValueEq, ~0u));
+  OK(hipStreamSynchronize(waiter));
+  CHECK(*number == 77);
+  GIVES(hipErrorInvalidValue, hipStreamWaitValue32(waiter, number, 0, 4, ~0u));
+  GIVES(hipErrorInvalidValue, hipStreamWriteValue64(waiter, &number, 0, 0));
+}

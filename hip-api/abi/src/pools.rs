@@ -1,0 +1,218 @@
+//! Memory pools, and allocating in a stream's order.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI32, AtomicU64};
+
+use hip_api::{MemoryPool, PoolUsage};
+
+use crate::devices::{Context, Ordinal};
+use crate::params::{Address, In, Out, require};
+use crate::process::Process;
+use crate::registry::{Handle, Handled, Ref, handled};
+use crate::status::{Result, Status};
+use crate::streams::StreamArg;
+
+const PINNED: u32 = 1;
+const READ_WRITE: u32 = 3;
+
+const LAST_REUSE_POLICY: u32 = 3;
+const RELEASE_THRESHOLD: u32 = 4;
+const RESERVED: u32 = 5;
+const RESERVED_PEAK: u32 = 6;
+const USED: u32 = 7;
+const USED_PEAK: u32 = 8;
+
+/// A pool, with what only the C API keeps about it.
+pub struct PoolObject {
+    pool: MemoryPool,
+    /// These only give leave to reuse memory early, which no program can rely on. So they are just remembered.
+    reuse_policies: [AtomicI32; LAST_REUSE_POLICY as usize],
+    /// A bit for each device that was given access.
+    guests: AtomicU64,
+}
+
+handled!(PoolObject, InvalidValue, cached);
+
+/// `hipMemLocation`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Location {
+    pub(crate) kind: u32,
+    pub(crate) id: i32,
+}
+
+crate::params::by_value!(Location);
+
+impl Location {
+    pub(crate) const DEVICE: u32 = 1;
+
+    fn device(self) -> Result<&'static Context> {
+        require(self.kind == Self::DEVICE)?;
+        Context::at(self.id)
+    }
+}
+
+/// The start of `hipMemPoolProps`. Before HIP 6 the size was reserved, and so 0.
+#[repr(C)]
+pub struct Properties {
+    kind: u32,
+    shareable_as: u32,
+    location: Location,
+    security: Address,
+    max_size: u64,
+}
+
+/// `hipMemAccessDesc`.
+#[repr(C)]
+struct Access(Location, u32);
+
+/// A device's default pool, and the one that it allocates from now.
+pub(crate) struct DevicePools {
+    default: Handle,
+    current: AtomicU64,
+}
+
+impl DevicePools {
+    fn of(device: &'static Context) -> &'static Self {
+        device.pools.get_or_init(|| {
+            let default = add(device, None);
+            Self { default, current: default.into() }
+        })
+    }
+}
+
+fn add(device: &Context, limit: Option<u64>) -> Handle {
+    let (pool, guests) = (MemoryPool::new(device, limit), (1 << device.ordinal()).into());
+    PoolObject::registry().add(PoolObject {
+        pool,
+        reuse_policies: [1; _].map(AtomicI32::new),
+        guests,
+    })
+}
+
+pub fn create(out: Out<Handle>, In(properties): In<Properties>) -> Result {
+    require(properties.kind == PINNED)?;
+    let device = properties.location.device().map_err(|_| Status::InvalidValue)?;
+    if properties.shareable_as != 0 {
+        return Err(Status::NotSupported);
+    }
+    out.give(add(device, Some(properties.max_size).filter(|&size| size != 0)))
+}
+
+pub fn destroy(handle: Handle) -> Result {
+    let pools = DevicePools::of(Context::at(
+        PoolObject::registry().get(handle)?.pool.device().ordinal() as i32,
+    )?);
+    require(handle != pools.default)?;
+    let _ = pools.current.compare_exchange(handle, pools.default, Relaxed, Relaxed);
+    PoolObject::registry().remove(handle).map(drop)
+}
+
+pub fn default(out: Out<Handle>, device: Ordinal) -> Result {
+    out.give(DevicePools::of(device).default)
+}
+
+pub fn current(out: Out<Handle>, ordinal: i32) -> Result {
+    out.give(
+        DevicePools::of(Context::at(ordinal).map_err(|_| Status::InvalidValue)?)
+            .current
+            .load(Relaxed),
+    )
+}
+
+pub fn set_current(ordinal: i32, handle: Handle) -> Result {
+    let device = Context::at(ordinal).map_err(|_| Status::InvalidValue)?;
+    if PoolObject::registry().get(handle)?.pool.device().ordinal() != device.ordinal() {
+        return Err(Status::InvalidDevice);
+    }
+    DevicePools::of(device).current.store(handle, Relaxed);
+    Ok(())
+}
+
+pub fn allocate(out: Out<Address>, size: usize, stream: StreamArg) -> Result {
+    let handle =
+        DevicePools::of(Context::at(stream.device().ordinal() as i32)?).current.load(Relaxed);
+    allocate_from(out, size, PoolObject::registry().get(handle)?, stream)
+}
+
+pub fn allocate_from(
+    out: Out<Address>,
+    size: usize,
+    pool: Ref<PoolObject>,
+    stream: StreamArg,
+) -> Result {
+    out.set(Address::NULL);
+    if size != 0 {
+        out.set(Address(pool.pool.allocate(&stream, size)?.start));
+    }
+    Ok(())
+}
+
+pub fn free(address: Address, stream: StreamArg) -> Result {
+    // SAFETY: the program gives the memory up at this point of the stream.
+    Ok(unsafe { stream.free(&Process::get()?.runtime, address.non_null()?.0) }?)
+}
+
+pub fn trim(pool: Ref<PoolObject>, bytes: u64) -> Result {
+    pool.pool.trim_to(bytes);
+    Ok(())
+}
+
+pub fn attribute(object: Ref<PoolObject>, which: u32, out: Out<i32>) -> Result {
+    let pool = &object.pool;
+    let bytes = match which {
+        1..=LAST_REUSE_POLICY => {
+            return out.give(object.reuse_policies[which as usize - 1].load(Relaxed));
+        }
+        RELEASE_THRESHOLD => pool.release_threshold(),
+        RESERVED => pool.usage().reserved,
+        RESERVED_PEAK => pool.peak_usage().reserved,
+        USED => pool.usage().used,
+        USED_PEAK => pool.peak_usage().used,
+        _ => return Err(Status::InvalidValue),
+    };
+    // SAFETY: for these the C caller gives room for 64 bits.
+    unsafe { out.cast() }.give(bytes)
+}
+
+pub fn set_attribute(object: Ref<PoolObject>, which: u32, value: Out<i32>) -> Result {
+    let (pool, peak) = (&object.pool, object.pool.peak_usage());
+    if let 1..=LAST_REUSE_POLICY = which {
+        // SAFETY: for these the C caller passes an `int`.
+        object.reuse_policies[which as usize - 1].store(unsafe { value.get() }, Relaxed);
+        return Ok(());
+    }
+    require(matches!(which, RELEASE_THRESHOLD | RESERVED_PEAK | USED_PEAK))?;
+    // SAFETY: and for these 64 bits.
+    match (which, unsafe { value.cast().get() }) {
+        (RELEASE_THRESHOLD, bytes) => pool.set_release_threshold(bytes),
+        (RESERVED_PEAK, 0) => pool.set_peak_usage(PoolUsage { reserved: 0, ..peak }),
+        (USED_PEAK, 0) => pool.set_peak_usage(PoolUsage { used: 0, ..peak }),
+        _ => return Err(Status::InvalidValue),
+    }
+    Ok(())
+}
+
+pub fn access(out: Out<u32>, pool: Ref<PoolObject>, In(location): In<Location>) -> Result {
+    let guest = location.device().map_err(|_| Status::InvalidValue)?;
+    out.give(if pool.guests.load(Relaxed) >> guest.ordinal() & 1 != 0 { READ_WRITE } else { 0 })
+}
+
+/// A device that is let into a pool can reach the rest of its owner's memory too.
+pub fn set_access(pool: Ref<PoolObject>, list: Address, count: usize) -> Result {
+    if count > Process::get()?.contexts.len() {
+        return Err(Status::InvalidDevice);
+    }
+    // SAFETY: the C caller passes that many.
+    for &Access(location, flags) in unsafe { list.non_null()?.slice(count) }? {
+        let (guest, owner) = (location.device()?, pool.pool.device());
+        match flags {
+            0 => return Err(Status::InvalidDevice),
+            1 | READ_WRITE if guest.ordinal() == owner.ordinal() => {}
+            1 | READ_WRITE => guest.enable_access(owner)?,
+            _ => return Err(Status::InvalidValue),
+        }
+        pool.guests.fetch_or(1 << guest.ordinal(), Relaxed);
+    }
+    Ok(())
+}

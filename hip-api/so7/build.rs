@@ -1,0 +1,5 @@
+//! Generates this version's exports.
+
+fn main() -> std::io::Result<()> {
+    hip_exports::Library::Runtime(7).build()
+}
