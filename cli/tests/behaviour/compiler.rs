@@ -56,6 +56,10 @@ impl Program {
         let mut command = hipcc();
         command.current_dir(&scratch).args(["-std=c++17", "-w", "-pthread"]).args(self.flags);
         command.args(targets.iter().map(|target| format!("--offload-arch={target}")));
+        // From HIP 7 on, hiprtc is in its own library alone.
+        if self.name == "offline" && release()?.as_str() >= "7" {
+            command.arg("-lhiprtc");
+        }
         run(command.arg(format!("programs/{}", self.source)).args(["-o", "binary"]))?;
         fs::rename(scratch.path().join("binary"), &binary).map_err(describe)?;
         Ok(binary)
