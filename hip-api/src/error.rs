@@ -149,4 +149,10 @@ pub enum GraphError {
     RepeatedEdge,
     #[error("the graph's dependencies form a cycle")]
     Cycle,
+    #[error("the graph has no such dependency")]
+    NoSuchEdge,
+    #[error("node {0} would become another kind of node")]
+    OtherKind(usize),
+    #[error("the graph has other nodes or dependencies than the one that was instantiated")]
+    OtherShape(Option<usize>),
 }

@@ -78,7 +78,7 @@ impl Function {
             arguments,
             stack_bytes: self.device.stack_bytes(),
         };
-        Ok(Operation(Work::Launch { device: self.device.id(), launch }))
+        Ok(Operation::new(Work::Launch { device: self.device.id(), launch }))
     }
 
     fn geometry(&self, shape: LaunchShape) -> Result<Geometry, LaunchError> {

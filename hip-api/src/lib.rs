@@ -69,7 +69,7 @@ pub use function::{Argument, Function, LaunchShape};
 pub use graph::{ExecutableGraph, Graph, NodeId};
 pub use managed::ManagedVariable;
 pub use module::{Module, read_binary};
-pub use operation::{Operation, Place};
+pub use operation::{Operation, OperationView, Place};
 pub use pool::{MemoryPool, PoolUsage};
 pub use runtime::Runtime;
 pub use settings::{OnFault, Setting, Settings};

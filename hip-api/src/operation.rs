@@ -6,14 +6,51 @@ use std::sync::Arc;
 use amd_common::device::{Command, Launch, Region, Residence};
 
 use crate::device::DeviceId;
-use crate::{Allocation, Device, DeviceError, Extent, MemoryError, Pattern, Result};
+use crate::{
+    Allocation, Device, DeviceError, Event, Extent, KernelInfo, MemoryError, Pattern, Result,
+};
 
 /// The most bytes that a copy from pageable memory stages, so that the host need not wait for it.
 const MAX_STAGED_BYTES: usize = 1 << 20;
 
 /// One piece of work. Making one checks it; nothing happens until a stream is given it.
 #[derive(Clone)]
-pub struct Operation(pub(crate) Work);
+pub struct Operation {
+    pub(crate) work: Work,
+    label: [u64; 2],
+}
+
+/// What an [`Operation`] does.
+#[allow(
+    missing_docs,
+    reason = "the variants are the operations of the same names, with their arguments"
+)]
+pub enum OperationView<'a> {
+    Nothing,
+    /// The grid is in blocks.
+    Launch {
+        kernel: &'a KernelInfo,
+        grid: [u32; 3],
+        block: [u32; 3],
+        shared_bytes: u32,
+        arguments: &'a [u8],
+    },
+    Copy {
+        to: Place,
+        from: Place,
+        extent: Extent,
+    },
+    Fill {
+        to: Place,
+        pattern: Pattern,
+        extent: Extent,
+    },
+    Host,
+    RecordEvent,
+    WaitForEvent,
+    /// Writes a value, or waits for one.
+    Value,
+}
 
 #[derive(Clone)]
 pub(crate) enum Work {
@@ -22,7 +59,10 @@ pub(crate) enum Work {
     Copy { to: Region, from: Region, extent: Extent, pace: Pace },
     Fill { to: Region, pattern: Pattern, extent: Extent, pace: Pace },
     Write { to: Region, value: u64, size: usize },
+    Poll(Arc<dyn Fn() + Send + Sync>),
     Host(Arc<dyn Fn() + Send + Sync>),
+    Record(Arc<Event>),
+    WaitFor(Arc<Event>),
 }
 
 /// When HIP makes the host wait for a copy or fill.
@@ -89,7 +129,7 @@ impl Place {
 
 impl Operation {
     /// Does nothing, which in a graph is a way to join dependencies.
-    pub const NOTHING: Self = Self(Work::Nothing);
+    pub const NOTHING: Self = Self::new(Work::Nothing);
 
     /// Copies a box of bytes. The direction follows from what memory the two places are.
     pub fn copy(device: &Device, to: Place, from: Place, extent: Extent) -> Result<Self> {
@@ -107,7 +147,7 @@ impl Operation {
             (Residence::Shared, Residence::Shared) => Pace::AlwaysWaits,
             _ => Pace::WaitsIfAsked,
         };
-        Ok(Self(Work::Copy { to, from, extent, pace }))
+        Ok(Self::new(Work::Copy { to, from, extent, pace }))
     }
 
     /// Repeats a pattern over each row of a box, in memory that the runtime knows.
@@ -127,34 +167,95 @@ impl Operation {
         let allocation = allocation.ok_or(MemoryError::Unknown(to.address))?;
         let hidden = to.address == allocation.start && !allocation.is_host_visible();
         let pace = if hidden { Pace::NeverWaits } else { Pace::WaitsIfAsked };
-        Ok(Self(Work::Fill { to, pattern, extent, pace }))
+        Ok(Self::new(Work::Fill { to, pattern, extent, pace }))
     }
 
     /// Calls a function on a runtime thread, unless the device has faulted. Later work waits for
     /// it, so it must not wait for the device itself.
     pub fn host(function: impl Fn() + Send + Sync + 'static) -> Self {
-        Self(Work::Host(Arc::new(function)))
+        Self::new(Work::Host(Arc::new(function)))
+    }
+
+    /// Does what [`Stream::record`](crate::Stream::record) does, each time that it is run.
+    pub fn record(event: Arc<Event>) -> Self {
+        Self::new(Work::Record(event))
+    }
+
+    /// Does what [`Stream::wait_for`](crate::Stream::wait_for) does, each time that it is run.
+    pub fn wait_for(event: Arc<Event>) -> Self {
+        Self::new(Work::WaitFor(event))
+    }
+
+    /// Attaches whatever the caller wants to find again in a captured graph.
+    #[inline]
+    pub fn labelled(mut self, label: [u64; 2]) -> Self {
+        self.label = label;
+        self
+    }
+
+    /// What it was [labelled](Self::labelled) with, or zeroes.
+    pub fn label(&self) -> [u64; 2] {
+        self.label
+    }
+
+    /// What it does.
+    pub fn view(&self) -> OperationView<'_> {
+        let place = |Region { address, row_pitch, slice_pitch, .. }| Place {
+            address,
+            row_pitch,
+            slice_pitch,
+        };
+        match self.work {
+            Work::Nothing => OperationView::Nothing,
+            Work::Launch { launch: Launch { ref kernel, geometry, ref arguments, .. }, .. } => {
+                let block = geometry.workgroup.map(u32::from);
+                let grid = [0, 1, 2].map(|axis| geometry.grid[axis].div_ceil(block[axis]));
+                OperationView::Launch {
+                    kernel: kernel.info(),
+                    grid,
+                    block,
+                    shared_bytes: geometry.dynamic_lds_bytes,
+                    arguments: arguments.as_bytes(),
+                }
+            }
+            Work::Copy { to, from, extent, .. } => {
+                OperationView::Copy { to: place(to), from: place(from), extent }
+            }
+            Work::Fill { to, pattern, extent, .. } => {
+                OperationView::Fill { to: place(to), pattern, extent }
+            }
+            Work::Write { .. } | Work::Poll(_) => OperationView::Value,
+            Work::Host(_) => OperationView::Host,
+            Work::Record(_) => OperationView::RecordEvent,
+            Work::WaitFor(_) => OperationView::WaitForEvent,
+        }
+    }
+
+    #[inline]
+    pub(crate) const fn new(work: Work) -> Self {
+        Self { work, label: [0; 2] }
     }
 
     /// Whether this is a copy with the host's pageable memory at both ends.
     pub fn copies_only_pageable_memory(&self) -> bool {
-        matches!(&self.0, Work::Copy { to, from, .. }
+        matches!(&self.work, Work::Copy { to, from, .. }
             if [to.residence, from.residence] == [Residence::Pageable; 2])
     }
 
     pub(crate) fn pace(&self) -> Pace {
-        match self.0 {
+        match self.work {
             Work::Copy { pace, .. } | Work::Fill { pace, .. } => pace,
             Work::Nothing => Pace::NeverWaits,
-            Work::Launch { .. } | Work::Write { .. } | Work::Host(_) => Pace::WaitsIfAsked,
+            _ => Pace::WaitsIfAsked,
         }
     }
 
     /// The command, if any, that does this work on a queue of `device`.
     #[inline]
     pub(crate) fn into_command(self, device: &Device) -> Result<Option<Command>> {
-        Ok(Some(match self.0 {
-            Work::Nothing => return Ok(None),
+        Ok(Some(match self.work {
+            // The stream itself sees to events.
+            Work::Nothing | Work::Record(_) | Work::WaitFor(_) => return Ok(None),
             Work::Launch { device: owner, launch } => {
                 device.owns(owner, "kernel")?;
                 Command::Launch(launch)
@@ -164,7 +265,7 @@ impl Operation {
             Work::Write { to, value, size } => {
                 Command::Upload { to, data: value.to_le_bytes()[..size].into() }
             }
-            Work::Host(function) => callback(move |status| {
+            Work::Host(function) | Work::Poll(function) => callback(move |status| {
                 if status.is_ok() {
                     function();
                 }

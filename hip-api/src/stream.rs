@@ -77,7 +77,7 @@ impl Stream {
         if self.captures().add(self.id(), &operation)? {
             return Ok(());
         }
-        if let Work::Copy { to, from, extent, pace: Pace::Staged } = operation.0 {
+        if let Work::Copy { to, from, extent, pace: Pace::Staged } = operation.work {
             // SAFETY: the caller promises that the source is valid now.
             let data = unsafe { slice::from_raw_parts(from.address as *const u8, extent.width) };
             // SAFETY: and that the destination stays so.
@@ -96,7 +96,7 @@ impl Stream {
     /// Device memory that the operation touches is valid until it has run, and any other is valid,
     /// and left alone by the host, until this returns.
     pub unsafe fn run(&self, operation: Operation) -> Result {
-        if let Work::Copy { .. } = operation.0 {
+        if let Work::Copy { .. } = operation.work {
             self.captures().forbid_all(CaptureError::Implicit)?;
         }
         // SAFETY: the caller makes the same promises.
@@ -215,6 +215,11 @@ impl Stream {
     /// The memory that it touches is valid until it has run.
     #[inline]
     pub(crate) unsafe fn submit(&self, operation: Operation, wait: bool) -> Result {
+        match &operation.work {
+            Work::Record(event) => return self.record(event),
+            Work::WaitFor(event) => return self.wait_for(event),
+            _ => {}
+        }
         let Some(command) = operation.into_command(&self.device)? else { return Ok(()) };
         // SAFETY: the operation was checked when it was made, and the caller vouches for the
         // memory.

@@ -1,6 +1,7 @@
 //! Words in memory by which streams and the host signal to each other.
 
 use std::ptr;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -39,7 +40,7 @@ impl Operation {
     /// Stores as much of `value` as the word holds.
     pub fn write_value(device: &Device, word: Word, value: u64) -> Result<Self> {
         let (address, size, memory) = word.find(device)?;
-        Ok(Self(Work::Write {
+        Ok(Self::new(Work::Write {
             to: amd_common::device::Region::linear(address, memory.residence()),
             value,
             size,
@@ -78,11 +79,11 @@ impl Operation {
             }
             device.status().map(|()| value)
         };
-        Ok(Self::host(move || {
+        Ok(Self::new(Work::Poll(Arc::new(move || {
             let mut naps = Naps::new();
             while read().is_ok_and(|value| !is_wanted(value)) {
                 naps.take();
             }
-        }))
+        }))))
     }
 }

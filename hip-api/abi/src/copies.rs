@@ -225,6 +225,7 @@ pub fn described_2d<F: Form>(In(described): In<Described2D>, form: F, call: Call
 }
 
 /// `hipMemcpy3DParms`.
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Described3D {
     from: End3D,
@@ -233,6 +234,7 @@ pub struct Described3D {
     direction: Direction,
 }
 
+#[derive(Clone, Copy)]
 #[repr(C)]
 struct End3D {
     array: Address,
@@ -249,15 +251,34 @@ impl End3D {
     }
 }
 
+impl Described3D {
+    pub(crate) fn new(to: Place, from: Place, Extent { width, height, depth }: Extent) -> Self {
+        let end = |place: Place| {
+            let pitch = place.row_pitch.max(width);
+            let pointer = PitchedPointer {
+                address: Address(place.address),
+                pitch,
+                width,
+                height: height.max(place.slice_pitch / pitch),
+            };
+            End3D { array: Address::NULL, position: [0; 3], pointer }
+        };
+        Self {
+            from: end(from),
+            to: end(to),
+            extent: Extent3 { width, height, depth },
+            direction: Direction::ANY,
+        }
+    }
+
+    pub(crate) fn operation(&self, device: &Device) -> Result<Operation> {
+        self.direction.copy(device, self.to.place()?, self.from.place()?, self.extent.into())
+    }
+}
+
 pub fn described_3d<F: Form>(In(described): In<Described3D>, form: F) -> Result {
     let Described3D { from, to, extent, direction } = described;
     copy(to.place()?, from.place()?, extent.into(), direction, form)
-}
-
-fn part_of(symbol: &Variable, size: usize, offset: usize, form: &impl Form) -> Result<Address> {
-    let memory = symbol.memory(form.stream().device())?;
-    require(offset.saturating_add(size) <= memory.size)?;
-    Ok(Address(memory.start + offset as u64))
 }
 
 pub fn to_symbol<F: Form>(
@@ -268,7 +289,7 @@ pub fn to_symbol<F: Form>(
     direction: Direction,
     form: F,
 ) -> Result {
-    linear(part_of(&symbol, size, offset, &form)?, from, size, direction, form)
+    linear(symbol.part(form.stream().device(), size, offset)?, from, size, direction, form)
 }
 
 pub fn from_symbol<F: Form>(
@@ -279,7 +300,7 @@ pub fn from_symbol<F: Form>(
     direction: Direction,
     form: F,
 ) -> Result {
-    linear(to, part_of(&symbol, size, offset, &form)?, size, direction, form)
+    linear(to, symbol.part(form.stream().device(), size, offset)?, size, direction, form)
 }
 
 fn fill(to: Place, pattern: Pattern, extent: Extent, form: impl Form) -> Result {

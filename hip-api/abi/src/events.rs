@@ -1,6 +1,6 @@
 //! Events.
 
-use hip_api::{CaptureStatus, Event};
+use hip_api::{Event, Operation};
 
 use crate::devices::Context;
 use crate::params::{Out, require};
@@ -35,14 +35,15 @@ pub fn record(event: Ref<Event>, stream: StreamArg) -> Result {
     Ok(stream.record(&event)?)
 }
 
-pub fn record_with_flags(event: Ref<Event>, stream: StreamArg, flags: u32) -> Result {
+pub fn record_with_flags(handle: Handle, stream: StreamArg, flags: u32) -> Result {
     const EXTERNAL: u32 = 1;
     require(flags <= EXTERNAL)?;
-    // In a capture that would take a node of its own.
-    if flags == EXTERNAL && stream.capture_status() != CaptureStatus::None {
-        return Err(Status::NotSupported);
+    let event = Event::registry().get(handle)?;
+    if flags != EXTERNAL {
+        return record(event, stream);
     }
-    record(event, stream)
+    // SAFETY: it touches no memory. In a capture it becomes a node.
+    Ok(unsafe { stream.enqueue(Operation::record(event.share()).labelled([handle, 0])) }?)
 }
 
 pub fn query(event: Ref<Event>) -> Result {

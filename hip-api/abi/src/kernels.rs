@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ffi::{CStr, CString, c_char};
 use std::sync::{Arc, OnceLock};
 
-use hip_api::{Device, Error, Function, KernelInfo};
+use hip_api::{Device, Error, Function, KernelInfo, Operation};
 
 use crate::devices::{self, AnyDevice};
 use crate::params::{Out, Text, require};
@@ -20,9 +20,14 @@ const PREFERRED_SHARED_CARVEOUT: u32 = 9;
 /// What a launch names: a kernel's host address, or a `hipFunction_t`.
 pub enum Kernel {
     /// A kernel of the program, with a slot for each device.
-    Registered { binary: Arc<Binary>, name: Text, loaded: OnceLock<Box<[OnceLock<Function>]>> },
+    Registered {
+        key: Handle,
+        binary: Arc<Binary>,
+        name: Text,
+        loaded: OnceLock<Box<[OnceLock<Function>]>>,
+    },
     /// A kernel of a module, on that module's device.
-    Loaded { function: Function, name: CString },
+    Loaded { key: Handle, function: Function, name: CString },
     /// A kernel of a module on a null device.
     Offline { info: KernelInfo, name: CString },
 }
@@ -30,8 +35,17 @@ pub enum Kernel {
 handled!(Kernel, InvalidDeviceFunction, cached);
 
 impl Kernel {
-    pub(crate) fn registered(binary: Arc<Binary>, name: Text) -> Self {
-        Self::Registered { binary, name, loaded: OnceLock::new() }
+    pub(crate) fn registered(key: Handle, binary: Arc<Binary>, name: Text) -> Self {
+        Self::Registered { key, binary, name, loaded: OnceLock::new() }
+    }
+
+    /// Notes on a launch what the program calls this kernel, for when it is read back from a graph.
+    #[inline]
+    pub(crate) fn label(&self, launch: Operation) -> Operation {
+        match self {
+            Self::Registered { key, .. } | Self::Loaded { key, .. } => launch.labelled([*key, 0]),
+            Self::Offline { .. } => launch,
+        }
     }
 
     /// The kernel as `device` runs it.
@@ -40,7 +54,7 @@ impl Kernel {
         let (binary, name, loaded) = match self {
             Self::Loaded { function, .. } => return Ok(function),
             Self::Offline { .. } => return Err(Error::Offline.into()),
-            Self::Registered { binary, name, loaded } => (binary, name, loaded),
+            Self::Registered { binary, name, loaded, .. } => (binary, name, loaded),
         };
         if let Some(function) = loaded.get().and_then(|slots| slots[device.ordinal()].get()) {
             return Ok(function);

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 
 use amd_common::kernel::MAX_KERNARG_BYTES;
-use hip_api::{Arguments, Error, Event, Function, LaunchShape, Operation};
+use hip_api::{Arguments, Device, Error, Event, Function, LaunchShape, Operation};
 use smallvec::SmallVec;
 
 use crate::kernels::{FunctionArg, Kernel};
@@ -53,8 +53,14 @@ impl Passed {
     }
 
     #[inline]
-    pub fn operation(self, function: &Function, shape: LaunchShape) -> Result<Operation> {
-        Ok(function.operation(shape, self.pack(function)?)?)
+    pub fn operation(
+        self,
+        kernel: &Kernel,
+        device: &Device,
+        shape: LaunchShape,
+    ) -> Result<Operation> {
+        let function = kernel.on(device)?;
+        Ok(kernel.label(function.operation(shape, self.pack(function)?)?))
     }
 }
 
@@ -88,8 +94,8 @@ pub fn by_address(
     shared_bytes: usize,
     stream: StreamArg,
 ) -> Result {
-    let (function, shape) = (kernel.on(stream.device())?, blocks(grid, block, shared_bytes));
-    enqueue(&stream, Passed::pointers(arguments).operation(function, shape)?)
+    let shape = blocks(grid, block, shared_bytes);
+    enqueue(&stream, Passed::pointers(arguments).operation(&kernel, stream.device(), shape)?)
 }
 
 #[expect(clippy::too_many_arguments, reason = "HIP's signature")]
@@ -103,8 +109,13 @@ pub fn by_address_between_events(
     start: Handle,
     stop: Handle,
 ) -> Result {
-    let (function, shape) = (kernel.on(stream.device())?, blocks(grid, block, shared_bytes));
-    enqueue_between(&stream, Passed::pointers(arguments).operation(function, shape)?, start, stop)
+    let shape = blocks(grid, block, shared_bytes);
+    enqueue_between(
+        &stream,
+        Passed::pointers(arguments).operation(&kernel, stream.device(), shape)?,
+        start,
+        stop,
+    )
 }
 
 #[expect(clippy::too_many_arguments, reason = "HIP's signature")]
@@ -123,7 +134,7 @@ pub fn by_function(
 ) -> Result {
     let shape = LaunchShape::blocks([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
     let shape = shape.with_shared_bytes(shared_bytes as usize);
-    enqueue(&stream, Passed { pointers, extra }.operation(kernel.on(stream.device())?, shape)?)
+    enqueue(&stream, Passed { pointers, extra }.operation(&kernel, stream.device(), shape)?)
 }
 
 #[expect(clippy::too_many_arguments, reason = "HIP's signature")]
@@ -143,8 +154,13 @@ pub fn by_function_in_workitems(
     stop: Handle,
 ) -> Result {
     let shape = LaunchShape::workitems([items_x, items_y, items_z], [block_x, block_y, block_z]);
-    let (function, shape) = (kernel.on(stream.device())?, shape.with_shared_bytes(shared_bytes));
-    enqueue_between(&stream, Passed { pointers, extra }.operation(function, shape)?, start, stop)
+    let shape = shape.with_shared_bytes(shared_bytes);
+    enqueue_between(
+        &stream,
+        Passed { pointers, extra }.operation(&kernel, stream.device(), shape)?,
+        start,
+        stop,
+    )
 }
 
 /// What `<<<...>>>` leaves for the kernel's stub.
@@ -208,5 +224,8 @@ pub fn as_configured(kernel: Handle, call: Call) -> Result {
     let (kernel, stream) = (Kernel::registry().get(kernel)?, StreamArg::resolve(stream, call)?);
     let function = kernel.on(stream.device())?;
     let arguments = function.metadata().pack_buffer(&arguments).map_err(Error::from)?;
-    enqueue(&stream, function.operation(blocks(grid, block, shared_bytes), arguments)?)
+    enqueue(
+        &stream,
+        kernel.label(function.operation(blocks(grid, block, shared_bytes), arguments)?),
+    )
 }

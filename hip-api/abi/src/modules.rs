@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use crate::devices::AnyDevice;
 use crate::kernels::Kernel;
 use crate::params::{Address, Out, Text};
-use crate::registry::{Handle, Handled, Ref, handled};
+use crate::registry::{Handle, Handled, Ref, handled, new_handle};
 use crate::status::{Result, Status};
 
 /// A module, with the handles that were given out for its kernels.
@@ -74,13 +74,19 @@ pub fn function(out: Out<Handle>, module: Ref<ModuleObject>, name: Text) -> Resu
         return out.give(known);
     }
     let (wanted, kept) = (name.as_str()?, name.as_c_str().into());
-    let handle = Kernel::registry().add(match &module.module {
-        Loaded::Online(module) => Kernel::Loaded { function: module.function(wanted)?, name: kept },
-        Loaded::Null(module) => {
-            let info = module.kernel(wanted).map_err(Error::from)?.ok_or(Status::NotFound)?;
-            Kernel::Offline { info, name: kept }
-        }
-    });
+    let handle = new_handle();
+    Kernel::registry().add_as(
+        handle,
+        match &module.module {
+            Loaded::Online(module) => {
+                Kernel::Loaded { key: handle, function: module.function(wanted)?, name: kept }
+            }
+            Loaded::Null(module) => {
+                let info = module.kernel(wanted).map_err(Error::from)?.ok_or(Status::NotFound)?;
+                Kernel::Offline { info, name: kept }
+            }
+        },
+    );
     kernels.insert(name.as_c_str().into(), handle);
     out.give(handle)
 }

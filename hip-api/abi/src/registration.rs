@@ -104,6 +104,13 @@ pub enum Variable {
 handled!(Variable, InvalidSymbol);
 
 impl Variable {
+    /// The address of `size` bytes of it.
+    pub(crate) fn part(&self, device: &Device, size: usize, offset: usize) -> Result<Address> {
+        let memory = self.memory(device)?;
+        crate::params::require(offset.saturating_add(size) <= memory.size)?;
+        Ok(Address(memory.start + offset as u64))
+    }
+
     pub(crate) fn memory(&self, device: &Device) -> Result<Allocation> {
         match self {
             Self::PerDevice { binary, name } => {
@@ -202,7 +209,7 @@ pub fn binary(In(wrapper): In<Wrapper>) -> Plain<Handle> {
 }
 
 pub fn function(binary: Ref<Binary>, key: Handle, _: Address, name: Text) -> Plain<()> {
-    if Kernel::registry().add_as(key, Kernel::registered(binary.share(), name)) {
+    if Kernel::registry().add_as(key, Kernel::registered(key, binary.share(), name)) {
         binary.contents.lock().kernel_keys.push(key);
     }
     Plain(())

@@ -24,6 +24,11 @@ pub const PART_BITS: u32 = 22;
 /// No address has this bit, so handles and addresses can be keys of one registry.
 const FIRST_HANDLE: Handle = 1 << 62;
 
+pub(crate) fn new_handle() -> Handle {
+    static NEXT: AtomicU64 = AtomicU64::new(FIRST_HANDLE);
+    NEXT.fetch_add(1 << PART_BITS, Relaxed)
+}
+
 /// A kind of object that C holds handles to.
 pub trait Handled: Sized + 'static {
     /// The status for a handle that names no such object.
@@ -93,8 +98,7 @@ impl<T: Handled> Registry<T> {
     }
 
     pub(crate) fn add(&self, object: T) -> Handle {
-        static NEXT: AtomicU64 = AtomicU64::new(FIRST_HANDLE);
-        let handle = NEXT.fetch_add(1 << PART_BITS, Relaxed);
+        let handle = new_handle();
         self.add_as(handle, object);
         handle
     }

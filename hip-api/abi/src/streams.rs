@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use hip_api::{Event, Operation, Stream, StreamKind};
+use hip_api::{Event, Operation, OperationView, Stream, StreamKind};
 
 use crate::devices::Context;
 use crate::params::{Address, Out, by_value, require};
@@ -181,7 +181,16 @@ impl HostFunction {
     pub(crate) fn operation(self, data: Address) -> Result<Operation> {
         let function = self.0.ok_or(Status::InvalidValue)?;
         // SAFETY: the program asked for this call.
-        Ok(Operation::host(move || call_back(|| unsafe { function(data) })))
+        let operation = Operation::host(move || call_back(|| unsafe { function(data) }));
+        Ok(operation.labelled([function as usize as u64, data.0]))
+    }
+
+    /// Undoes [`operation`](Self::operation).
+    pub(crate) fn of(operation: &Operation) -> Option<(Self, Address)> {
+        let [function, data] = operation.label();
+        // SAFETY: every host operation of this library is labelled with such a function.
+        matches!(operation.view(), OperationView::Host)
+            .then(|| (unsafe { std::mem::transmute::<u64, Self>(function) }, Address(data)))
     }
 }
 
