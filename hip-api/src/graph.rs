@@ -156,6 +156,18 @@ impl Graph {
         }
     }
 
+    /// The graph in Graphviz's language.
+    pub fn to_dot(&self) -> String {
+        let nodes = self.operations.iter().enumerate().filter_map(|(number, operation)| {
+            let label =
+                operation.as_ref()?.view().to_string().replace('\\', "\\\\").replace('"', "\\\"");
+            Some(format!("  {number} [label=\"{label}\"];\n"))
+        });
+        let edges =
+            self.edges().map(|(earlier, later)| format!("  {} -> {};\n", earlier.0, later.0));
+        format!("digraph {{\n{}}}\n", nodes.chain(edges).collect::<String>())
+    }
+
     fn insert_edges(
         &mut self,
         mut edges: impl Iterator<Item = (NodeId, NodeId)>,

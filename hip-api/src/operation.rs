@@ -1,5 +1,6 @@
 //! Checked work, ready for a stream to run or a graph to keep.
 
+use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
@@ -50,6 +51,32 @@ pub enum OperationView<'a> {
     WaitForEvent,
     /// Writes a value, or waits for one.
     Value,
+}
+
+impl fmt::Display for OperationView<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let bytes = |extent: &Extent| extent.width * extent.height * extent.depth;
+        match self {
+            Self::Nothing => f.write_str("nothing"),
+            Self::Launch { kernel, grid, block, .. } => {
+                write!(f, "{} on {grid:?} blocks of {block:?}", kernel.metadata().name)
+            }
+            Self::Copy { to, from, extent } => write!(
+                f,
+                "copy {} bytes from {:#x} to {:#x}",
+                bytes(extent),
+                from.address,
+                to.address
+            ),
+            Self::Fill { to, extent, .. } => {
+                write!(f, "fill {} bytes at {:#x}", bytes(extent), to.address)
+            }
+            Self::Host => f.write_str("call the host"),
+            Self::RecordEvent => f.write_str("record an event"),
+            Self::WaitForEvent => f.write_str("wait for an event"),
+            Self::Value => f.write_str("write or await a value"),
+        }
+    }
 }
 
 #[derive(Clone)]

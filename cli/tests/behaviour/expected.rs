@@ -8,7 +8,7 @@ const LIST: &str = include_str!("expected-failures.txt");
 
 struct Expected {
     subjects: Vec<Subject>,
-    release: &'static str,
+    conditions: &'static str,
     prefix: &'static str,
     reason: &'static str,
 }
@@ -17,9 +17,9 @@ impl Expected {
     fn all() -> impl Iterator<Item = Self> {
         LIST.lines().filter(|line| !line.starts_with('#')).map(|line| {
             match line.split('|').map(str::trim).collect::<Vec<_>>()[..] {
-                [subjects, release, prefix, reason] if !reason.is_empty() => Self {
+                [subjects, conditions, prefix, reason] if !reason.is_empty() => Self {
                     subjects: subjects.split(',').map(Subject::named).collect(),
-                    release,
+                    conditions,
                     prefix,
                     reason,
                 },
@@ -36,10 +36,11 @@ impl Expected {
 /// Turns the outcome of the named test into its verdict.
 pub fn judge(name: &str, subject: Subject, outcome: Result<(), String>) -> Result<(), String> {
     let release = compiler::release()?;
+    let vectors = if is_x86_feature_detected!("avx512f") { "avx512" } else { "avx2" };
     let expected = Expected::all().find(|row| {
         row.covers(name)
             && row.subjects.contains(&subject)
-            && ["*", &release].contains(&row.release)
+            && row.conditions.split(' ').all(|word| ["*", &release, vectors].contains(&word))
     });
     match (expected, outcome) {
         (None, outcome) => outcome,

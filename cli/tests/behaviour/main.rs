@@ -23,12 +23,13 @@ const ANYHIP: &str = env!("CARGO_BIN_EXE_anyhip");
 /// Only loaded by other programs' cases, which find it through the variable `MODULE`.
 static MODULE: Program = Program::new("module", "module.hip", &["-O2", "--genco"]);
 
-static PROGRAMS: [Program; 9] = [
+static PROGRAMS: [Program; 10] = [
     Program::new("runtime", "runtime.hip", &["-O2"]),
     Program::new("per_thread", "per_thread.hip", &["-O2"]),
     Program::new("offline", "offline.hip", &["-O2"]),
     Program::new("foreign", "foreign.hip", &["-O2", "--offload-arch=gfx803"]),
     Program::new("hsa", "hsa.hip", &["-O1", "-lhsa-runtime64"]),
+    Program::new("heap", "heap.hip", &["-O2"]),
     Program::new("kernels", "kernels.hip", &["-O3"]),
     Program::new("arithmetic", "arithmetic.hip", &["-O3", "-ffp-contract=off"]),
     Program::new("calls", "calls.hip", &["-O3"]),

@@ -207,3 +207,32 @@ fn each_soname_follows_its_own_rules_and_sees_only_visible_devices() {
         assert_eq!(count("libamdhip64.so.7", visible), wanted, "{visible}");
     }
 }
+
+#[test]
+fn null_pointers_and_handles_are_errors_in_every_function() {
+    // For functions that start so, zero is a device, a stream, a flag, an empty range or a result not wanted.
+    const TAKE_ZEROES: &str = "ConfigureCall CtxSet CtxSynchronize DeviceGetStreamPriorityRange DevicePrimaryCtx DeviceReset \
+        DeviceSet DeviceSynchronize ExtGetLastError Free GetLastError GetStreamDeviceId HostFree Init KernelNameRef MemGetInfo \
+        Memcpy Memset PeekAtLastError SetDevice StreamBeginCapture_spt StreamQuery StreamSynchronize";
+    const PANICKED: &str = "999";
+    let directory = TempDir::new().unwrap();
+    compile(directory.path(), "careless", include_str!("careless.c"), &["-std=c99", "-ldl"]);
+    for major in hip_exports::MAJOR_VERSIONS {
+        let implemented =
+            hip_exports::Export::of(major).filter(hip_exports::Export::is_implemented);
+        // That one returns a struct, through a pointer that the compiler passes.
+        let names: Vec<_> = implemented
+            .map(|export| export.name)
+            .filter(|&name| name.starts_with("hip") && name != "hipCreateChannelDesc")
+            .collect();
+        let mut command = clean(ANYHIP);
+        command.args(["run", "--backend=pal-cpu", "--"]).arg(directory.path().join("careless"));
+        let report = stdout(command.arg(format!("libamdhip64.so.{major}")).args(&names));
+        assert_eq!(report.lines().count(), names.len());
+        for (name, status) in report.lines().filter_map(|line| line.split_once(' ')) {
+            let may_succeed =
+                TAKE_ZEROES.split(' ').any(|start| name["hip".len()..].starts_with(start));
+            assert!(status != PANICKED && (status != "0" || may_succeed), "{name} gave {status}");
+        }
+    }
+}

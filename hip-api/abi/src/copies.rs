@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use hip_api::{Device, Extent, Operation, Pattern, Place, Stream};
 
 use crate::devices::Ordinal;
-use crate::params::{Address, In, by_value, require};
+use crate::params::{Address, In, Out, by_value, require};
 use crate::pointers::MemoryType;
 use crate::process::Process;
 use crate::registration::Variable;
@@ -208,13 +208,18 @@ struct End2D {
 
 impl End2D {
     fn place(&self, width: usize, call: Call) -> Result<Place> {
-        let address = match MemoryType::from_number(self.memory_type, call)? {
-            MemoryType::Host => self.host,
-            MemoryType::Array => return Err(Status::NotSupported),
-            _ => self.device,
-        };
+        let address = chosen(self.memory_type, self.host, self.device, call)?;
         let pitch = if self.pitch == 0 { width.saturating_add(self.x) } else { self.pitch };
         offset(Place::pitched(address.0, pitch), [self.x, self.y, 0])
+    }
+}
+
+/// The address that a driver-style description means.
+fn chosen(memory_type: u32, host: Address, device: Address, call: Call) -> Result<Address> {
+    match MemoryType::from_number(memory_type, call)? {
+        MemoryType::Host => Ok(host),
+        MemoryType::Array => Err(Status::NotSupported),
+        _ => Ok(device),
     }
 }
 
@@ -222,6 +227,61 @@ pub fn described_2d<F: Form>(In(described): In<Described2D>, form: F, call: Call
     let Described2D { from, to, width, height } = described;
     let (to, from) = (to.place(width, call)?, from.place(width, call)?);
     copy(to, from, Extent { width, height, depth: 1 }, Direction::ANY, form)
+}
+
+/// `HIP_MEMCPY3D`, whose sizes had 32 bits before HIP 6.
+#[repr(C)]
+struct Driver3D<Size> {
+    from: DriverEnd<Size>,
+    to: DriverEnd<Size>,
+    extent: [Size; 3],
+}
+
+#[repr(C)]
+struct DriverEnd<Size> {
+    position: [Size; 3],
+    level: Size,
+    memory_type: u32,
+    host: Address,
+    device: Address,
+    array: Address,
+    pitch: Size,
+    height: Size,
+}
+
+impl<Size: Copy + Into<u64>> Driver3D<Size> {
+    fn copy(&self, form: impl Form, call: Call) -> Result {
+        let size = |size: Size| size.into() as usize;
+        let [width, height, depth] = self.extent.map(size);
+        let place = |end: &DriverEnd<Size>| {
+            let given_or = |given, tight| if size(given) == 0 { tight } else { size(given) };
+            let address = chosen(end.memory_type, end.host, end.device, call)?;
+            let pointer = PitchedPointer {
+                address,
+                pitch: given_or(end.pitch, width),
+                width,
+                height: given_or(end.height, height),
+            };
+            offset(pointer.place(), end.position.map(size))
+        };
+        copy(
+            place(&self.to)?,
+            place(&self.from)?,
+            Extent { width, height, depth },
+            Direction::ANY,
+            form,
+        )
+    }
+}
+
+pub fn driver_3d<F: Form>(described: Out<u8>, form: F, call: Call) -> Result {
+    // SAFETY: the C caller passes the layout of its version.
+    unsafe {
+        match call.major {
+            5 => described.cast::<Driver3D<u32>>().get().copy(form, call),
+            _ => described.cast::<Driver3D<u64>>().get().copy(form, call),
+        }
+    }
 }
 
 /// `hipMemcpy3DParms`.

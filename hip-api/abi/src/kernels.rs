@@ -178,6 +178,10 @@ pub fn prefer_cache(_: Ref<Kernel>, preference: u32) -> Result {
     devices::prefer_cache(preference)
 }
 
+pub fn prefer_bank_size(_: Ref<Kernel>, preference: u32) -> Result {
+    devices::prefer_bank_size(preference)
+}
+
 pub fn active_blocks(
     out: Out<u32>,
     kernel: Ref<Kernel>,

@@ -8,7 +8,7 @@ use hip_api::{Arguments, Device, Error, Event, Function, LaunchShape, Operation}
 use smallvec::SmallVec;
 
 use crate::kernels::{FunctionArg, Kernel};
-use crate::params::{Address, Dim3, Out, require};
+use crate::params::{Address, Dim3, In, Out, require};
 use crate::registry::{Handle, Handled, Ref};
 use crate::shim::Call;
 use crate::status::{Result, Status};
@@ -161,6 +161,66 @@ pub fn by_function_in_workitems(
         start,
         stop,
     )
+}
+
+/// `hipLaunchConfig_t`, or with a 32-bit size `HIP_LAUNCH_CONFIG`.
+#[repr(C)]
+pub struct Described<Size> {
+    grid: Dim3,
+    block: Dim3,
+    shared_bytes: Size,
+    stream: Handle,
+    attributes: Address,
+    attribute_count: u32,
+}
+
+/// `hipLaunchAttribute`.
+#[repr(C)]
+struct Attribute {
+    id: u32,
+    padding: u32,
+    value: [u32; 16],
+}
+
+impl<Size: Copy + Into<u64>> Described<Size> {
+    fn launch(&self, kernel: &Kernel, arguments: Passed, call: Call) -> Result {
+        const COOPERATIVE: u32 = 2;
+        // SAFETY: the C caller passes that many.
+        for attribute in
+            unsafe { self.attributes.slice::<Attribute>(self.attribute_count as usize) }?
+        {
+            match attribute.id {
+                COOPERATIVE if attribute.value[0] != 0 => return Err(Status::NotSupported),
+                // The others are hints about caches and scheduling.
+                1..=3 | 8..=10 => {}
+                _ => return Err(Status::InvalidValue),
+            }
+        }
+        let (stream, shape) = (
+            StreamArg::resolve(self.stream, call)?,
+            blocks(self.grid, self.block, self.shared_bytes.into() as usize),
+        );
+        enqueue(&stream, arguments.operation(kernel, stream.device(), shape)?)
+    }
+}
+
+pub fn described_by_address(
+    In(launch): In<Described<u64>>,
+    kernel: Ref<Kernel>,
+    pointers: Address,
+    call: Call,
+) -> Result {
+    launch.launch(&kernel, Passed::pointers(pointers), call)
+}
+
+pub fn described_by_function(
+    In(launch): In<Described<u32>>,
+    FunctionArg(kernel): FunctionArg,
+    pointers: Address,
+    extra: Address,
+    call: Call,
+) -> Result {
+    launch.launch(&kernel, Passed { pointers, extra }, call)
 }
 
 /// What `<<<...>>>` leaves for the kernel's stub.

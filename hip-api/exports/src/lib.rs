@@ -53,7 +53,8 @@ impl Export {
         (self.majors.0..=self.majors.1).contains(&major)
     }
 
-    fn is_implemented(&self) -> bool {
+    /// Whether it does more than say that it is not supported.
+    pub fn is_implemented(&self) -> bool {
         !self.handler.starts_with("missing::")
     }
 }

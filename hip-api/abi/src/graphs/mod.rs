@@ -5,6 +5,8 @@ mod executable;
 mod kinds;
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 
 use hip_api::{Graph, NodeId, Operation, OperationView};
 use parking_lot::{Mutex, MutexGuard};
@@ -12,7 +14,7 @@ use parking_lot::{Mutex, MutexGuard};
 pub use self::capture::*;
 pub use self::executable::*;
 pub use self::kinds::*;
-use crate::params::{Address, Out, require};
+use crate::params::{Address, Out, Text, require};
 use crate::registry::{Handle, Handled, PART_BITS, Ref, handled};
 use crate::shim::{Call, Param};
 use crate::status::{Result, Status};
@@ -212,6 +214,13 @@ pub fn remove(node: NodeArg) -> Result {
     let mut object = node.graph.lock();
     object.notes.remove(&node.id);
     Ok(object.graph.remove(node.id)?)
+}
+
+/// Writes the graph for Graphviz. The flags ask for details, of which there is one level.
+pub fn write_dot(graph: GraphArg, path: Text) -> Result {
+    let text = graph.lock().graph.to_dot();
+    std::fs::write(OsStr::from_bytes(path.as_c_str().to_bytes()), text)
+        .map_err(|_| Status::OperatingSystem)
 }
 
 /// Gives a `hipGraphNodeType`.

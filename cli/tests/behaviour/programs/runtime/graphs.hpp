@@ -193,6 +193,18 @@ CASE(an_instantiated_graph_is_updated) {
   CHECK(run(executable, number) == 98 && run(instantiate(graph), number) == 912);
 }
 
+// HIP 5.2 neither declares nor exports this.
+extern "C" hipError_t hipGraphDebugDotPrint(hipGraph_t, const char*, unsigned) __attribute__((weak));
+
+CASE(a_graph_is_drawn) {
+  Buffer<int> number(1);
+  std::string path = "/proc/self/fd/" + std::to_string(fileno(std::tmpfile()));
+  OK(hipGraphDebugDotPrint(capture_digits(new_stream(), number.data, {1}), path.c_str(), 0));
+  std::ifstream file(path);
+  std::string text(std::istreambuf_iterator<char>(file), {});
+  CHECK(text.find("digraph") == 0 && text.find("append_digit") != text.npos && text.find("->") != text.npos);
+}
+
 __device__ int graph_variable[2];
 
 CASE(graphs_meet_through_an_event_and_a_variable) {

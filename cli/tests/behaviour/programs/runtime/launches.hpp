@@ -34,6 +34,19 @@ CASE(every_launch_form) {
   OK(hipLaunchByPtr(kernel));
   DIFFERS(GIVES(hipErrorMissingConfiguration, hipLaunchByPtr(kernel)));
 
+#if HIP_VERSION_MAJOR >= 7
+  int* other = pinned_zero();
+  void* others[] = {&other, &digit};
+  hipLaunchConfig_t described = {dim3(1), dim3(1)};
+  HIP_LAUNCH_CONFIG for_driver = {1, 1, 1, 1, 1, 1};
+  hipFunction_t function;
+  OK(hipLaunchKernelExC(&described, kernel, others));
+  OK(hipGetFuncBySymbol(&function, kernel));
+  OK(hipDrvLaunchKernelEx(&for_driver, function, others, nullptr));
+  finish();
+  CHECK(*other == 55);
+#endif
+
   float milliseconds;
   OK(hipDeviceSynchronize());
   OK(hipEventElapsedTime(&milliseconds, start, stop));

@@ -127,6 +127,18 @@ CASE(three_dimensional_memory) {
        }));
 }
 
+CASE(a_box_described_the_drivers_way) {
+  auto bytes = random_bytes(8 * 4 * 3);
+  Buffer<uint8_t> box(2 * 3 * 2);
+  HIP_MEMCPY3D copy = {};
+  copy.srcMemoryType = hipMemoryTypeHost, copy.srcHost = bytes.data(), copy.srcPitch = 8, copy.srcHeight = 4;
+  copy.srcXInBytes = 5, copy.srcY = 1, copy.srcZ = 1;
+  copy.dstMemoryType = hipMemoryTypeDevice, copy.dstDevice = box.data, copy.dstPitch = 2, copy.dstHeight = 3;
+  copy.WidthInBytes = 2, copy.Height = 3, copy.Depth = 2;
+  OK(hipDrvMemcpy3D(&copy));
+  SAME(box.read(), tabulate(box.size, [&](size_t i) { return bytes[5 + i % 2 + 8 * (1 + i / 2 % 3) + 32 * (1 + i / 6)]; }));
+}
+
 CASE(kernels_reach_pinned_managed_and_registered_memory) {
   std::vector<int> host(100);
   int *pinned, *managed, *registered;
