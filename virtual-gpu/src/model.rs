@@ -207,6 +207,7 @@ impl Model {
         files.push(("dev/kfd".into(), String::new()));
         files.push(("sys/module/amdgpu/initstate".into(), "live\n".into()));
         files.push(("sys/module/amdgpu/refcnt".into(), "0\n".into()));
+        files.push(("sys/module/amdgpu/holders/.none".into(), String::new()));
         files.push(("proc/modules".into(), modules()));
         files.push((MODEL_FILE.into(), format!("{} {}", self.target, self.devices)));
         files

@@ -141,7 +141,8 @@ CASE(a_captured_graph_is_read_back_and_changed) {
   hipKernelNodeParams kernel;
   OK(hipGraphNodeGetType(nodes.at(0), &type));
   OK(hipGraphMemsetNodeGetParams(nodes[0], &fill));
-  CHECK(type == hipGraphNodeTypeMemset && fill.dst == number.data && fill.value == 9 && fill.elementSize == 4);
+  // By number, because HIP 5.2 counted from 1, and its soname is that of 5.7.
+  CHECK(int(type) == 2 && fill.dst == number.data && fill.value == 9 && fill.elementSize == 4);
   GIVES(hipErrorInvalidValue, hipGraphKernelNodeGetParams(nodes[0], &kernel));
   OK(hipGraphKernelNodeGetParams(nodes.at(2), &kernel));
   CHECK(kernel.func == (void*)append_digit && kernel.gridDim.x == 1 && *(int*)kernel.kernelParams[1] == 2);
