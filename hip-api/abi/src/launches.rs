@@ -185,8 +185,8 @@ struct Attribute {
 impl<Size: Copy + Into<u64>> Described<Size> {
     fn launch(&self, kernel: &Kernel, arguments: Passed, call: Call) -> Result {
         const COOPERATIVE: u32 = 2;
-        // SAFETY: the C caller passes that many.
         for attribute in
+            // SAFETY: the C caller passes that many.
             unsafe { self.attributes.slice::<Attribute>(self.attribute_count as usize) }?
         {
             match attribute.id {
