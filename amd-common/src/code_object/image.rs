@@ -88,7 +88,8 @@ impl Read for ImageReader<'_> {
             self.offset += self.ahead.len() as u64;
         }
         let next = self.ahead.split_to(buffer.len().min(self.ahead.len()));
-        buffer[..next.len()].copy_from_slice(&next);
+        // SAFETY: both have that many bytes. Past the real end of an image, its page may hold `buffer` itself.
+        unsafe { ptr::copy(next.as_ptr(), buffer.as_mut_ptr(), next.len()) };
         Ok(next.len())
     }
 }

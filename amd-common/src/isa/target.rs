@@ -68,7 +68,7 @@ fn advice(name: &str) -> String {
     };
     let mut names: Vec<_> = Processor::all().iter().map(|processor| processor.name).collect();
     names.sort_by_cached_key(distance);
-    let tied = names.iter().take_while(|name| distance(name) == distance(&names[0])).count();
+    let tied = names.iter().take_while(|name| distance(name).0 == distance(&names[0]).0).count();
     format!("the nearest names are {}", names[..tied.clamp(3, 8)].join(", "))
 }
 
