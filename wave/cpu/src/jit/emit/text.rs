@@ -1,6 +1,6 @@
 //! Writes LLVM's text form. It knows nothing of waves.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fmt::{self, Display, Formatter, Write};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -87,7 +87,7 @@ impl Display for Ty {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Name {
     Numbered(u32),
     Fixed(&'static str),
@@ -156,6 +156,8 @@ pub(super) struct Text {
     allocas: String,
     body: String,
     declarations: BTreeSet<String>,
+    /// The values in which LLVM may find a bitwise blend of two others.
+    blends: HashSet<Name>,
     names: u32,
     current: u32,
     pub(super) lines: u32,
@@ -263,7 +265,13 @@ impl Text {
         match (op, x.constant(), y.constant()) {
             ("add" | "or" | "xor" | "shl" | "lshr", _, Some(0)) | ("mul", _, Some(1)) => x,
             ("add" | "or", Some(0), _) => y,
-            _ => self.value(x.ty, format_args!("{op} {x}, {y:#}")),
+            _ => {
+                let result = self.value(x.ty, format_args!("{op} {x}, {y:#}"));
+                if matches!(op, "or" | "xor") && x.ty.lanes > 1 && matches!(x.ty.bits(), 32 | 64) {
+                    self.blends.insert(result.name);
+                }
+                result
+            }
         }
     }
 
@@ -287,11 +295,30 @@ impl Text {
         if_set: Operand,
         if_clear: Operand,
     ) -> Operand {
+        let [if_set, if_clear] = [if_set, if_clear].map(|arm| self.kept_apart(arm));
         self.value(if_set.ty, format_args!("select {condition}, {if_set}, {if_clear}"))
     }
 
+    /// Keeps a blend from being merged into a `select`. Where that gives a masked `vpternlog` with an operand in
+    /// memory, LLVM (15 to 22 at least) reorders the operands and gets the truth table wrong.
+    fn kept_apart(&mut self, arm: Operand) -> Operand {
+        if !self.blends.contains(&arm.name) {
+            return arm;
+        }
+        let float = self.float(arm);
+        let fenced = self.elementwise("arithmetic.fence", &[float]);
+        self.cast("bitcast", fenced, arm.ty)
+    }
+
     pub(super) fn cast(&mut self, op: &str, value: Operand, ty: Ty) -> Operand {
-        if value.ty == ty { value } else { self.value(ty, format_args!("{op} {value} to {ty}")) }
+        if value.ty == ty {
+            return value;
+        }
+        let result = self.value(ty, format_args!("{op} {value} to {ty}"));
+        if op == "bitcast" && ty.lanes == value.ty.lanes && self.blends.contains(&value.name) {
+            self.blends.insert(result.name);
+        }
+        result
     }
 
     /// The same bits as integers.
