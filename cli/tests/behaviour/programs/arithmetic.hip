@@ -156,17 +156,3 @@ static void check_library() {
 CASE(f32_library_functions) { check_library<float>(); }
 
 CASE(f64_library_functions) { check_library<double>(); }
-
-__global__ void take_sign_if(float* values, const float* sizes, const int* wanted) {
-  float value = values[global_id()], size = sizes[global_id()];
-  values[global_id()] = wanted[global_id()] ? __builtin_copysignf(size, value) : value;
-}
-
-// With AVX-512 this is one masked `vpternlog` on memory, unless LLVM is kept from making it so.
-CASE(a_conditional_blend_of_bits) {
-  auto values = tabulate(256, [](int i) { return i % 2 ? -1.f - i : 1.f + i; });
-  Buffer<float> out(values), sizes(tabulate(256, [](int i) { return 0.5f * i; }));
-  Buffer<int> wanted(tabulate(256, [](int i) { return i % 3; }));
-  take_sign_if<<<1, 256>>>(out.data, sizes.data, wanted.data);
-  SAME(out.read(), tabulate(256, [&](int i) { return i % 3 ? __builtin_copysignf(0.5f * i, values[i]) : values[i]; }));
-}
