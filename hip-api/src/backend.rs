@@ -55,7 +55,7 @@ impl BackendKind {
         opened.map_err(|why| self.absent(why))
     }
 
-    fn absent(self, why: impl ToString) -> Error {
+    pub(crate) fn absent(self, why: impl ToString) -> Error {
         Error::BackendAbsent { backend: self, reason: why.to_string().into() }
     }
 }

@@ -29,7 +29,7 @@ pub enum CaptureStatus {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct StreamId(pub usize);
+pub(crate) struct StreamId(pub u64);
 
 /// What an event stands for when it is recorded in a capture.
 #[derive(Clone)]

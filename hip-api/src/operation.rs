@@ -182,12 +182,7 @@ impl Operation {
         if is_empty(extent) {
             return Ok(Self::NOTHING);
         }
-        let pattern_bytes = match pattern {
-            Pattern::U8(_) => 1,
-            Pattern::U16(_) => 2,
-            Pattern::U32(_) => 4,
-        };
-        if !extent.width.is_multiple_of(pattern_bytes) {
+        if !extent.width.is_multiple_of(pattern.size()) {
             return Err(MemoryError::PartialPattern(extent.width).into());
         }
         let (to, allocation) = to.resolve(device, extent)?;

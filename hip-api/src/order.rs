@@ -5,7 +5,7 @@
 //! its last wait. So a queue whose other side is quiet pays one comparison, and takes no lock.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use amd_common::device::{Command, Queue};
@@ -28,7 +28,7 @@ impl OrderedQueue {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         Arc::new(Self {
             kind,
-            number: NEXT.fetch_add(1, Release),
+            number: NEXT.fetch_add(1, Relaxed),
             queue,
             waited_for: AtomicU64::new(0),
             retired: AtomicBool::new(false),

@@ -16,14 +16,12 @@ const MAX_CANDIDATES: usize = 16;
 /// Device memory that is reused as soon as the order of streams allows. Clones refer to the same pool, whose
 /// allocations outlive it.
 #[derive(Clone)]
-pub struct MemoryPool {
+pub struct MemoryPool(Arc<Owner>);
+
+struct Owner {
     device: Device,
     id: usize,
-    /// Shared by the clones.
-    _owner: Arc<Owner>,
 }
-
-struct Owner(Device, usize);
 
 /// How much memory a pool has, in bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -75,19 +73,19 @@ impl MemoryPool {
         tables.last_id += 1;
         let id = tables.last_id;
         tables.pools.insert(id, Pool { limit: limit.unwrap_or(u64::MAX), ..Pool::default() });
-        Self { device: device.clone(), id, _owner: Arc::new(Owner(device.clone(), id)) }
+        Self(Arc::new(Owner { device: device.clone(), id }))
     }
 
     /// The device whose memory it is.
     pub fn device(&self) -> &Device {
-        &self.device
+        &self.0.device
     }
 
     /// Allocates memory for the work that `stream` is given from now on, and for whatever follows that.
     /// It lives until [`Stream::free`] or [`Runtime::free`](crate::Runtime::free).
     pub fn allocate(&self, stream: &Stream, size: usize) -> Result<Allocation> {
         stream.forbid_graph_memory()?;
-        let pools = self.device.pools();
+        let pools = self.device().pools();
         let block = match self.with(|pool| pool.take_spare(size, stream.number())) {
             Some(block) => {
                 pools.spare_blocks.fetch_sub(1, Relaxed);
@@ -95,20 +93,18 @@ impl MemoryPool {
             }
             None => self.reserve(size)?,
         };
-        pools.tables.lock().lent.insert(block.start, self.id);
-        self.with(|pool| {
-            pool.now.used += block.size as u64;
-            pool.peak = PoolUsage {
-                used: pool.peak.used.max(pool.now.used),
-                reserved: pool.peak.reserved.max(pool.now.reserved),
-            };
-        });
+        let Tables { pools, lent, .. } = &mut *pools.tables.lock();
+        let Pool { now, peak, .. } = pools.entry(self.0.id).or_default();
+        lent.insert(block.start, self.0.id);
+        now.used += block.size as u64;
+        *peak =
+            PoolUsage { used: peak.used.max(now.used), reserved: peak.reserved.max(now.reserved) };
         Ok(block)
     }
 
     fn reserve(&self, size: usize) -> Result<Allocation> {
         // Or a program that never waits would keep every size that it ever used.
-        self.device.pools().release_excess(&self.device);
+        self.device().pools().release_excess(self.device());
         let claim = || {
             let fits = |pool: &mut Pool| {
                 pool.now
@@ -118,7 +114,7 @@ impl MemoryPool {
                     .map(|total| pool.now.reserved = total)
             };
             self.with(fits).ok_or(Error::Device(DeviceError::OutOfMemory { requested: size }))?;
-            self.device
+            self.device()
                 .allocate(MemoryKind::Device, size, 0)
                 .inspect_err(|_| self.with(|pool| pool.now.reserved -= size as u64))
         };
@@ -130,9 +126,9 @@ impl MemoryPool {
 
     /// Gives back memory that no work can still be using, while more than `bytes` are reserved.
     pub fn trim_to(&self, bytes: u64) {
-        self.device
+        self.device()
             .pools()
-            .release(&self.device, |id, _| if id == self.id { bytes } else { u64::MAX });
+            .release(self.device(), |id, _| if id == self.0.id { bytes } else { u64::MAX });
     }
 
     /// How much the pool may keep reserved when the host waits for the device. At first it is 0.
@@ -161,13 +157,13 @@ impl MemoryPool {
     }
 
     fn with<T>(&self, act: impl FnOnce(&mut Pool) -> T) -> T {
-        act(self.device.pools().tables.lock().pools.entry(self.id).or_default())
+        act(self.device().pools().tables.lock().pools.entry(self.0.id).or_default())
     }
 }
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        let Self(device, id) = self;
+        let Self { device, id } = self;
         device
             .pools()
             .tables

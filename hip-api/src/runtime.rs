@@ -49,10 +49,7 @@ impl Runtime {
         let devices: Vec<_> =
             visible.filter_map(|place| Some((place, all[place].take()?))).collect();
         if devices.is_empty() {
-            return Err(Error::BackendAbsent {
-                backend,
-                reason: format!("none of its {count} devices is visible").into(),
-            });
+            return Err(backend.absent(format!("none of its {count} devices is visible")));
         }
         let devices = devices
             .into_iter()

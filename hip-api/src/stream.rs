@@ -251,7 +251,7 @@ impl Stream {
     }
 
     fn id(&self) -> StreamId {
-        StreamId(Arc::as_ptr(&self.queue).addr())
+        StreamId(self.number())
     }
 
     fn capturable_id(&self) -> Result<StreamId, CaptureError> {

@@ -177,6 +177,15 @@ pub enum Pattern {
 }
 
 impl Pattern {
+    /// How many bytes it has.
+    pub const fn size(self) -> usize {
+        match self {
+            Self::U8(_) => 1,
+            Self::U16(_) => 2,
+            Self::U32(_) => 4,
+        }
+    }
+
     /// Repeats the pattern over `bytes`.
     pub fn fill(self, bytes: &mut [u8]) {
         let word = match self {

@@ -396,15 +396,14 @@ pub fn fill_3d<F: Form>(to: PitchedPointer, value: u32, extent: Extent3, form: F
     fill(to.place(), Pattern::U8(value as u8), extent.into(), form)
 }
 
-pub fn fill_2d_8<F: Form>(
-    to: Address,
-    pitch: usize,
-    value: u8,
-    width: usize,
-    height: usize,
-    form: F,
-) -> Result {
-    fill(Place::pitched(to.0, pitch), Pattern::U8(value), Extent { width, height, depth: 1 }, form)
+/// Fills rows of `count` patterns.
+fn fill_rows(to: Place, pattern: Pattern, count: usize, height: usize, form: impl Form) -> Result {
+    fill(
+        to,
+        pattern,
+        Extent { width: count.saturating_mul(pattern.size()), height, depth: 1 },
+        form,
+    )
 }
 
 pub fn fill_2d_16<F: Form>(
@@ -415,12 +414,7 @@ pub fn fill_2d_16<F: Form>(
     height: usize,
     form: F,
 ) -> Result {
-    fill(
-        Place::pitched(to.0, pitch),
-        Pattern::U16(value),
-        Extent { width: count.saturating_mul(2), height, depth: 1 },
-        form,
-    )
+    fill_rows(Place::pitched(to.0, pitch), Pattern::U16(value), count, height, form)
 }
 
 pub fn fill_2d_32<F: Form>(
@@ -431,10 +425,5 @@ pub fn fill_2d_32<F: Form>(
     height: usize,
     form: F,
 ) -> Result {
-    fill(
-        Place::pitched(to.0, pitch),
-        Pattern::U32(value),
-        Extent { width: count.saturating_mul(4), height, depth: 1 },
-        form,
-    )
+    fill_rows(Place::pitched(to.0, pitch), Pattern::U32(value), count, height, form)
 }

@@ -62,6 +62,10 @@ impl Context {
         Process::get()?.contexts.get(ordinal as usize).ok_or(Status::InvalidDevice)
     }
 
+    pub(crate) fn of(device: &Device) -> Result<&'static Self> {
+        Self::at(device.ordinal() as i32)
+    }
+
     fn remembered_limit(&self, limit: u32) -> Result<&AtomicUsize> {
         match limit {
             LIMIT_PRINTF_FIFO_SIZE => Ok(&self.printf_fifo_bytes),
@@ -235,7 +239,10 @@ pub fn bank_size(out: Out<u32>) -> Result {
 }
 
 pub fn can_access_peer(out: Out<i32>, device: AnyDevice, peer: AnyDevice) -> Result {
-    out.give(matches!((device, peer), (AnyDevice::Online(device), AnyDevice::Online(peer)) if device.can_access(peer)).into())
+    out.give(match (device, peer) {
+        (AnyDevice::Online(device), AnyDevice::Online(peer)) => device.can_access(peer).into(),
+        _ => 0,
+    })
 }
 
 pub fn enable_peer_access(peer: Ordinal, flags: u32) -> Result {

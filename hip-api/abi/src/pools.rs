@@ -100,9 +100,7 @@ pub fn create(out: Out<Handle>, In(properties): In<Properties>) -> Result {
 }
 
 pub fn destroy(handle: Handle) -> Result {
-    let pools = DevicePools::of(Context::at(
-        PoolObject::registry().get(handle)?.pool.device().ordinal() as i32,
-    )?);
+    let pools = DevicePools::of(Context::of(PoolObject::registry().get(handle)?.pool.device())?);
     require(handle != pools.default)?;
     let _ = pools.current.compare_exchange(handle, pools.default, Relaxed, Relaxed);
     PoolObject::registry().remove(handle).map(drop)
@@ -130,8 +128,7 @@ pub fn set_current(ordinal: i32, handle: Handle) -> Result {
 }
 
 pub fn allocate(out: Out<Address>, size: usize, stream: StreamArg) -> Result {
-    let handle =
-        DevicePools::of(Context::at(stream.device().ordinal() as i32)?).current.load(Relaxed);
+    let handle = DevicePools::of(Context::of(stream.device())?).current.load(Relaxed);
     allocate_from(out, size, PoolObject::registry().get(handle)?, stream)
 }
 
