@@ -8,7 +8,8 @@ use std::time::Instant;
 
 use amd_common::code_object::CodeObject;
 use amd_common::device::{
-    Device, DeviceError, DeviceInfo, MemoryKind, MemoryUsage, Online, OnlineDevice, Program, Queue,
+    Device, DeviceError, DeviceInfo, Ipc, MemoryKind, MemoryUsage, Online, OnlineDevice, Program,
+    Queue, VirtualMemory,
 };
 use amd_common::isa::TargetId;
 use parking_lot::Mutex;
@@ -98,6 +99,14 @@ impl OnlineDevice for PalDevice {
 
     fn memory_usage(&self) -> MemoryUsage {
         self.state.platform.memory_usage()
+    }
+
+    fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
+        self.state.platform.virtual_memory()
+    }
+
+    fn ipc(&self) -> Option<&dyn Ipc> {
+        self.state.platform.ipc()
     }
 
     fn load(&self, code: Arc<CodeObject>) -> Result<Arc<dyn Program>, DeviceError> {

@@ -83,23 +83,15 @@ impl Kernel for PalKernel {
 
 impl PalKernel {
     /// The translated kernel. The first call does the work; a failure is remembered too.
-    pub fn executable(
-        &self,
-        platform: &AnyPlatform,
-        launch: &Launch,
-    ) -> Result<&Executable, DeviceError> {
-        let translate = || match self.info.metadata() {
-            metadata if metadata.uses(HiddenKind::PrintfBuffer) => {
-                Err(launch.refusal(Launch::BUFFERED_PRINTF))
-            }
-            metadata => platform.translate(&self.image, &metadata.name, self.descriptor_offset),
-        };
+    pub fn executable(&self, platform: &AnyPlatform) -> Result<&Executable, DeviceError> {
+        let translate =
+            || platform.translate(&self.image, &self.info.metadata().name, self.descriptor_offset);
         self.executable.get_or_init(translate).as_ref().map_err(Clone::clone)
     }
 
     /// Translates the kernel if need be, and checks what the caller could not.
     pub fn prepare(&self, platform: &AnyPlatform, launch: &Launch) -> Result<(), DeviceError> {
         launch.check_segments(&self.descriptor, platform.max_segment_sizes())?;
-        self.executable(platform, launch).map(drop)
+        self.executable(platform).map(drop)
     }
 }

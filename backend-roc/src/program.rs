@@ -123,7 +123,6 @@ impl Program for RocProgram {
         Ok(Some(Arc::new(RocKernel {
             may_call_host: metadata.uses(HiddenKind::HostcallBuffer),
             uses_heap: metadata.uses(HiddenKind::Heap),
-            uses_printf_buffer: metadata.uses(HiddenKind::PrintfBuffer),
             info: KernelInfo::native(self.0.gpu.info.clone(), metadata, &descriptor),
             descriptor,
             object,
@@ -155,7 +154,6 @@ pub struct RocKernel {
     pub object: u64,
     pub may_call_host: bool,
     pub uses_heap: bool,
-    uses_printf_buffer: bool,
     _loaded: Arc<Loaded>,
 }
 
@@ -169,9 +167,6 @@ impl RocKernel {
     /// Checks what the caller could not.
     pub fn check(&self, launch: &Launch) -> Result<()> {
         let device = self.info.device_info();
-        if self.uses_printf_buffer {
-            return Err(launch.refusal(Launch::BUFFERED_PRINTF));
-        }
         if self.may_call_host && !device.host_native_atomics {
             return Err(launch.refusal(
                 "may call the host, which takes PCIe atomics that this GPU's slot lacks",

@@ -19,6 +19,18 @@ pub enum AllocationKind {
     Variable,
     /// It is the host's storage for a `__managed__` variable.
     ManagedVariable,
+    /// A node of a graph allocates it.
+    Graph,
+    /// It is an [`Array`](crate::Array)'s.
+    Array,
+    /// It is an [`AddressRange`](crate::AddressRange), where nothing is mapped.
+    Reserved,
+    /// It is [`PhysicalMemory`](crate::PhysicalMemory), as it is mapped.
+    Mapped,
+    /// It is another process's device memory.
+    Imported,
+    /// It is pinned memory for the runtime's own use.
+    Internal,
 }
 
 /// A range of memory that kernels can reach.
@@ -52,11 +64,16 @@ impl Allocation {
     }
 
     pub(crate) fn residence(&self) -> Residence {
+        use AllocationKind::*;
         match self.kind {
-            AllocationKind::Allocated(MemoryKind::Device) | AllocationKind::Variable => {
-                Residence::Device
-            }
-            _ => Residence::Shared,
+            Allocated(MemoryKind::Device)
+            | Variable
+            | Graph
+            | Array
+            | Reserved
+            | Mapped
+            | Imported => Residence::Device,
+            Allocated(_) | Registered | ManagedVariable | Internal => Residence::Shared,
         }
     }
 }

@@ -1,13 +1,14 @@
 //! One device: its memory, its streams and its faults.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, Weak};
 
 use amd_common::device::OnlineDevice;
 use parking_lot::Mutex;
 
+use crate::graph::GraphHeap;
 use crate::offline::NullDevice;
 use crate::order::Queues;
 use crate::pool::Pools;
@@ -31,11 +32,14 @@ struct State {
     info: DeviceInfo,
     queues: Queues,
     pools: Pools,
+    graph_heap: GraphHeap,
     backend: Box<dyn OnlineDevice>,
     shared: Arc<Shared>,
     stack_bytes: AtomicU32,
     fault_reported: Mutex<bool>,
 }
+
+pub(crate) struct WeakDevice(Weak<State>);
 
 /// Tells a device from all others in the process, without keeping it alive.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,6 +60,7 @@ impl Device {
             info: backend.info().clone(),
             queues: Queues::new(backend.create_queue().map_err(Error::Device)?),
             pools: Pools::default(),
+            graph_heap: GraphHeap::default(),
             backend,
             shared,
             stack_bytes: AtomicU32::new(DEFAULT_STACK_BYTES),
@@ -220,11 +225,15 @@ impl Device {
         // forget.
         let _ = self.drain();
         self.0.pools.release_all(self);
+        self.0.graph_heap.clear();
         self.0.backend.reset();
         *self.0.fault_reported.lock() = false;
         self.0.stack_bytes.store(DEFAULT_STACK_BYTES, Relaxed);
         for allocation in self.0.shared.allocations.of_device(self.ordinal()) {
-            if let AllocationKind::Allocated(_) | AllocationKind::Registered = allocation.kind {
+            if let AllocationKind::Allocated(_)
+            | AllocationKind::Registered
+            | AllocationKind::Imported = allocation.kind
+            {
                 // SAFETY: the caller promises that the memory is done with.
                 unsafe { self.discard(&allocation) };
             }
@@ -268,15 +277,15 @@ impl Device {
         let first = self.0.shared.allocations.remove(allocation);
         match allocation.kind {
             _ if !first => {}
-            AllocationKind::Allocated(_) => {
+            AllocationKind::Registered | AllocationKind::ManagedVariable => {
+                self.0.backend.unregister_host(allocation.range())
+            }
+            AllocationKind::Variable => {}
+            _ => {
                 self.0.pools.forget(allocation);
                 // SAFETY: the entry was live, so the allocation is too.
                 unsafe { self.0.backend.free(allocation.start) }
             }
-            AllocationKind::Registered | AllocationKind::ManagedVariable => {
-                self.0.backend.unregister_host(allocation.range());
-            }
-            AllocationKind::Variable => {}
         }
         first
     }
@@ -310,6 +319,33 @@ impl Device {
 
     pub(crate) fn id(&self) -> DeviceId {
         self.0.id
+    }
+
+    pub(crate) fn place(&self) -> usize {
+        self.0.place
+    }
+
+    pub(crate) fn downgrade(&self) -> WeakDevice {
+        WeakDevice(Arc::downgrade(&self.0))
+    }
+
+    /// Those of its runtime's devices that are still alive, itself included.
+    pub(crate) fn siblings(&self) -> impl Iterator<Item = Self> {
+        self.0
+            .shared
+            .devices
+            .get()
+            .into_iter()
+            .flatten()
+            .filter_map(|device| device.0.upgrade().map(Self))
+    }
+
+    pub(crate) fn drain_all(&self) -> Result {
+        self.siblings().map(|device| device.drain()).fold(Ok(()), Result::and)
+    }
+
+    pub(crate) fn graph_heap(&self) -> &GraphHeap {
+        &self.0.graph_heap
     }
 
     pub(crate) fn backend(&self) -> &dyn OnlineDevice {

@@ -6,7 +6,7 @@ use std::io;
 use std::path::PathBuf;
 
 use crate::offline::CompileError;
-use crate::{ArgumentsError, BackendKind, CodeError, DeviceError};
+use crate::{ArgumentsError, BackendKind, CodeError, DeviceError, MAX_GRAPH_NESTING, TexelFormat};
 
 /// The result of a call to the runtime.
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
@@ -36,6 +36,14 @@ pub enum Error {
     NotReady,
     #[error("the event has no time, because it was not recorded or has timing off")]
     Untimed,
+    #[error("the name is of something in this very process")]
+    OwnName,
+    #[error("the name is of nothing that another process shares")]
+    UnknownName,
+    #[error("the event was not made to be shared between processes")]
+    NotInterprocess,
+    #[error(transparent)]
+    Image(#[from] ImageError),
     #[error(transparent)]
     Memory(#[from] MemoryError),
     #[error(transparent)]
@@ -51,6 +59,12 @@ pub enum Error {
     /// The backend failed, or found fault with a code object or a running kernel.
     #[error(transparent)]
     Device(DeviceError),
+}
+
+impl Error {
+    pub(crate) fn unsupported(sentence: &str) -> Self {
+        Self::Device(DeviceError::Unsupported(sentence.into()))
+    }
 }
 
 fn plainly(cause: io::ErrorKind) -> String {
@@ -88,6 +102,27 @@ pub enum MemoryError {
     AlreadyRegistered(u64),
     #[error("{0:#x} is not the start of registered host memory")]
     NotRegistered(u64),
+    #[error("{amount:#x} is not a multiple of {unit}")]
+    Misaligned { amount: usize, unit: usize },
+    #[error("the range that starts at {0:#x} overlaps one that is mapped")]
+    AlreadyMapped(u64),
+    #[error("nothing is mapped at {0:#x}, or not with those bounds")]
+    NotMapped(u64),
+    #[error("no device has been given that access to the memory at {0:#x}")]
+    NoAccess(u64),
+}
+
+/// Why there can be no such array or texture.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ImageError {
+    #[error("the texels cannot be {} channels of {} bytes that are read as {:?}", .0.channels, .0.channel_bytes, .0.number)]
+    Format(TexelFormat),
+    #[error("a size of {size:?} is not from 1 to {limit:?}")]
+    Size { size: [usize; 3], limit: [usize; 3] },
+    #[error("there can be from 1 to {most} levels of detail")]
+    Levels { most: u32 },
+    #[error("only an array can have layers, depth or levels of detail")]
+    NeedsArray,
 }
 
 /// Why a kernel cannot run in some shape.
@@ -109,6 +144,12 @@ pub enum LaunchError {
     SharedMemory { needed: usize, limit: u32 },
     #[error("the kernel needs {needed} bytes of private memory, but a work-item can have {limit}")]
     PrivateMemory { needed: u32, limit: u32 },
+    #[error(
+        "the device keeps only {limit} such blocks in progress together, so no more can cooperate"
+    )]
+    TooManyToCooperate { limit: u32 },
+    #[error("the operation is not a launch of the right kind")]
+    NotALaunch,
 }
 
 /// Why a call conflicts with stream capture.
@@ -120,9 +161,9 @@ pub enum CaptureError {
     AlreadyCapturing,
     #[error("the stream is not being captured")]
     NotCapturing,
-    #[error("waits and callbacks cannot be captured, so the capture is now invalid")]
+    #[error("the call cannot be captured, so the capture is now invalid")]
     Unsupported,
-    #[error("a blocking copy cannot be captured, so the capture is now invalid")]
+    #[error("a blocking copy or fill cannot be captured, so the capture is now invalid")]
     Implicit,
     #[error("an earlier error made the capture invalid")]
     Invalidated,
@@ -155,4 +196,14 @@ pub enum GraphError {
     OtherKind(usize),
     #[error("the graph has other nodes or dependencies than the one that was instantiated")]
     OtherShape(Option<usize>),
+    #[error("node {0} would copy in another direction")]
+    OtherDirection(usize),
+    #[error("the child graph of node {0} would have other nodes or dependencies")]
+    OtherChild(usize),
+    #[error("child graphs would be nested more than {MAX_GRAPH_NESTING} deep")]
+    TooDeep,
+    #[error("the memory at {0:#x} is still allocated from an earlier launch")]
+    StillAllocated(u64),
+    #[error("the memory at {0:#x} has a free node already")]
+    FreedTwice(u64),
 }

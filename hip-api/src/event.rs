@@ -5,8 +5,9 @@ use std::sync::Arc;
 use amd_common::device::Fence;
 use parking_lot::Mutex;
 
-use crate::capture::Mark;
-use crate::{CaptureError, Device, Error, Result};
+use crate::graph::Mark;
+use crate::ipc::SharedCounts;
+use crate::{CaptureError, Device, Error, Result, SharedEventName, Stream};
 
 /// The point in a stream where it was last [recorded](crate::Stream::record). Until then it counts
 /// as done.
@@ -14,6 +15,7 @@ pub struct Event {
     device: Device,
     timed: bool,
     record: Mutex<Record>,
+    shared: Option<Arc<SharedCounts>>,
 }
 
 #[derive(Clone)]
@@ -26,7 +28,22 @@ pub(crate) enum Record {
 impl Event {
     /// An event for the streams of `device`. Only a `timed` one notes when it happens.
     pub fn new(device: &Device, timed: bool) -> Self {
-        Self { device: device.clone(), timed, record: Mutex::new(Record::Never) }
+        Self { device: device.clone(), timed, record: Mutex::new(Record::Never), shared: None }
+    }
+
+    /// An untimed event that other processes can [open](Self::open), given its [`shared_name`](Self::shared_name).
+    pub fn interprocess(device: &Device) -> Result<Self> {
+        Ok(Self { shared: Some(SharedCounts::new()?), ..Self::new(device, false) })
+    }
+
+    /// Another process's event. Both can record it and wait for it.
+    pub fn open(device: &Device, name: &SharedEventName) -> Result<Self> {
+        Ok(Self { shared: Some(SharedCounts::open(name)?), ..Self::new(device, false) })
+    }
+
+    /// What names an [`interprocess`](Self::interprocess) event for as long as it lives.
+    pub fn shared_name(&self) -> Result<SharedEventName> {
+        self.shared.as_ref().ok_or(Error::NotInterprocess)?.name()
     }
 
     /// The device whose streams can record the event.
@@ -62,7 +79,17 @@ impl Event {
     }
 
     pub(crate) fn get(&self) -> Record {
-        self.record.lock().clone()
+        match (self.record.lock().clone(), &self.shared) {
+            (Record::Never | Record::Queued(_), Some(shared)) => Record::Queued(shared.fence()),
+            (record, _) => record,
+        }
+    }
+
+    /// Gives the present point of a stream, and tells any other processes of it.
+    #[inline]
+    pub(crate) fn place_in(&self, stream: &Stream) -> Result<Arc<dyn Fence>> {
+        self.shared.as_ref().map_or(Ok(()), |shared| shared.record(stream))?;
+        stream.fence(self.timed)
     }
 
     pub(crate) fn set(&self, record: Record) {

@@ -4,10 +4,12 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use amd_common::device::{Kernel, Launch};
+use amd_common::hostcall::PrintfFormats;
 use amd_common::kernel::Geometry;
 use smallvec::SmallVec;
 
 use crate::operation::Work;
+use crate::served::ServedLaunch;
 use crate::{Arguments, Device, KernelInfo, LaunchError, Operation, Pod, Result};
 
 /// A kernel of a [`Module`](crate::Module), ready for the streams of that module's device. Its
@@ -16,6 +18,8 @@ use crate::{Arguments, Device, KernelInfo, LaunchError, Operation, Pod, Result};
 pub struct Function {
     pub(crate) device: Device,
     pub(crate) kernel: Arc<dyn Kernel>,
+    /// Only a kernel with buffered `printf` has them.
+    pub(crate) formats: Option<Arc<PrintfFormats>>,
 }
 
 /// A value that can be passed to a kernel: plain data, or a [`Buffer`](crate::Buffer) as a pointer.
@@ -77,8 +81,14 @@ impl Function {
             kernel: self.kernel.clone(),
             arguments,
             stack_bytes: self.device.stack_bytes(),
+            printf_buffer: 0,
+            multigrid_sync: 0,
         };
-        Ok(Operation::new(Work::Launch { device: self.device.id(), launch }))
+        let device = self.device.id();
+        Ok(Operation::new(match self.formats.clone() {
+            None => Work::Launch { device, launch },
+            formats => Work::Served(ServedLaunch { device, launch, formats, grids: None }.into()),
+        }))
     }
 
     fn geometry(&self, shape: LaunchShape) -> Result<Geometry, LaunchError> {

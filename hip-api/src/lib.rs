@@ -25,15 +25,17 @@
 #![warn(clippy::panic, clippy::print_stderr, clippy::print_stdout, clippy::unwrap_used)]
 
 mod allocations;
+mod array;
 mod backend;
+mod block;
 mod buffer;
-mod capture;
 mod device;
 mod error;
 mod event;
 mod function;
 mod graph;
 pub mod inspect;
+mod ipc;
 mod managed;
 mod module;
 pub mod offline;
@@ -41,9 +43,12 @@ mod operation;
 mod order;
 mod pool;
 mod runtime;
+mod served;
 mod settings;
 mod stream;
+mod texture;
 mod values;
+mod virtual_memory;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -51,22 +56,27 @@ use std::io::{self, Write};
 pub use allocations::{Allocation, AllocationKind};
 pub use amd_common::code_object::{CodeError, FatBinary};
 pub use amd_common::device::{
-    DeviceError, DeviceInfo, Extent, FaultKind, MemoryKind, MemoryUsage, Pattern,
+    Access, DeviceError, DeviceInfo, Extent, FaultKind, MemoryKind, MemoryUsage, Pattern,
 };
+pub use amd_common::image::{AddressMode, Filter, Image, ImageKind, Number, Sampler, TexelFormat};
 pub use amd_common::isa::TargetId;
 pub use amd_common::kernel::{
     Arguments, ArgumentsError, KernelInfo, KernelMetadata, Limit, Occupancy,
 };
+pub use array::Array;
 pub use backend::{BackendKind, jit_status};
 pub use backend_pal::{CpuConfig, Tier, VectorIsa};
 pub use buffer::Buffer;
 pub use bytemuck::Pod;
-pub use capture::{CaptureMode, CaptureStatus};
 pub use device::Device;
-pub use error::{CaptureError, Error, GraphError, LaunchError, MemoryError, Result};
+pub use error::{CaptureError, Error, GraphError, ImageError, LaunchError, MemoryError, Result};
 pub use event::Event;
 pub use function::{Argument, Function, LaunchShape};
-pub use graph::{ExecutableGraph, Graph, NodeId};
+pub use graph::{
+    CaptureMode, CapturePoint, CaptureStatus, ExecutableGraph, Graph, Keepsake, MAX_GRAPH_NESTING,
+    NodeId, SharedGraph,
+};
+pub use ipc::{SharedEventName, SharedMemoryName};
 pub use managed::ManagedVariable;
 pub use module::{Module, read_binary};
 pub use operation::{Operation, OperationView, Place};
@@ -74,7 +84,9 @@ pub use pool::{MemoryPool, PoolUsage};
 pub use runtime::Runtime;
 pub use settings::{OnFault, Setting, Settings};
 pub use stream::{Stream, StreamKind};
+pub use texture::Texture;
 pub use values::Word;
+pub use virtual_memory::{AddressRange, PhysicalMemory};
 
 /// Tells the user something, as one line on standard error.
 pub fn notify(message: impl Display) {

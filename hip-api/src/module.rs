@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use amd_common::code_object::CodeObject;
 use amd_common::device::Program;
-use amd_common::kernel::{FINI_KERNEL, INIT_KERNEL};
+use amd_common::kernel::{FINI_KERNEL, HiddenKind, INIT_KERNEL, KernelMetadata};
 use parking_lot::Mutex;
 
 use crate::{
@@ -74,7 +74,27 @@ impl Module {
     pub fn function(&self, name: &str) -> Result<Function> {
         let kernel = self.device.check(self.program.kernel(name))?;
         let kernel = kernel.ok_or_else(|| Error::NotFound { what: "kernel", name: name.into() })?;
-        Ok(Function { device: self.device.clone(), kernel })
+        let formats = kernel
+            .info()
+            .metadata()
+            .uses(HiddenKind::PrintfBuffer)
+            .then(|| self.program.code().printf_formats());
+        Ok(Function {
+            device: self.device.clone(),
+            kernel,
+            formats: formats.transpose()?.map(Arc::new),
+        })
+    }
+
+    /// The device that it is loaded on.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// What the compiler recorded about each of its kernels.
+    pub fn kernels(&self) -> Result<Vec<KernelMetadata>> {
+        let all = self.program.code().kernels()?.into_iter();
+        Ok(all.filter(|kernel| ![INIT_KERNEL, FINI_KERNEL].contains(&&*kernel.name)).collect())
     }
 
     /// The memory of the variable with this mangled name, which lasts as long as the module.

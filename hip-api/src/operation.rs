@@ -4,11 +4,14 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use amd_common::device::{Command, Launch, Region, Residence};
+use amd_common::device::{Access, Command, Launch, Region, Residence};
 
 use crate::device::DeviceId;
+use crate::graph::GraphMemory;
+use crate::served::ServedLaunch;
 use crate::{
-    Allocation, Device, DeviceError, Event, Extent, KernelInfo, MemoryError, Pattern, Result,
+    Allocation, AllocationKind, Device, DeviceError, Event, Extent, Graph, Keepsake, KernelInfo,
+    MemoryError, Pattern, Result,
 };
 
 /// The most bytes that a copy from pageable memory stages, so that the host need not wait for it.
@@ -19,6 +22,7 @@ const MAX_STAGED_BYTES: usize = 1 << 20;
 pub struct Operation {
     pub(crate) work: Work,
     label: [u64; 2],
+    note: Option<Keepsake>,
 }
 
 /// What an [`Operation`] does.
@@ -35,6 +39,7 @@ pub enum OperationView<'a> {
         block: [u32; 3],
         shared_bytes: u32,
         arguments: &'a [u8],
+        is_cooperative: bool,
     },
     Copy {
         to: Place,
@@ -51,6 +56,14 @@ pub enum OperationView<'a> {
     WaitForEvent,
     /// Writes a value, or waits for one.
     Value,
+    Child(&'a Graph),
+    Allocate {
+        address: u64,
+        size: usize,
+    },
+    Free {
+        address: u64,
+    },
 }
 
 impl fmt::Display for OperationView<'_> {
@@ -75,6 +88,9 @@ impl fmt::Display for OperationView<'_> {
             Self::RecordEvent => f.write_str("record an event"),
             Self::WaitForEvent => f.write_str("wait for an event"),
             Self::Value => f.write_str("write or await a value"),
+            Self::Child(graph) => write!(f, "a graph of {} nodes", graph.nodes().len()),
+            Self::Allocate { address, size } => write!(f, "allocate {size} bytes at {address:#x}"),
+            Self::Free { address } => write!(f, "free {address:#x}"),
         }
     }
 }
@@ -90,6 +106,10 @@ pub(crate) enum Work {
     Host(Arc<dyn Fn() + Send + Sync>),
     Record(Arc<Event>),
     WaitFor(Arc<Event>),
+    Served(Box<ServedLaunch>),
+    Child(Arc<Graph>),
+    Allocate(Arc<GraphMemory>, usize),
+    Free(Arc<GraphMemory>),
 }
 
 /// When HIP makes the host wait for a copy or fill.
@@ -127,9 +147,20 @@ impl Place {
         Self { address, row_pitch, slice_pitch: 0 }
     }
 
-    /// Finds what memory this is, and checks that a non-empty `extent` stays inside it.
-    fn resolve(self, device: &Device, extent: Extent) -> Result<(Region, Option<Allocation>)> {
+    /// Finds what memory this is, and checks that `extent` stays inside it.
+    pub(crate) fn resolve(
+        self,
+        device: &Device,
+        extent: Extent,
+        access: Access,
+    ) -> Result<(Region, Option<Allocation>)> {
         let Self { address, row_pitch, slice_pitch } = self;
+        if extent.is_empty() {
+            return Ok((
+                Region { address, residence: Residence::Device, row_pitch, slice_pitch },
+                None,
+            ));
+        }
         if address == 0 {
             return Err(MemoryError::Null.into());
         }
@@ -144,7 +175,10 @@ impl Place {
         let span =
             repeat(repeat(extent.width, extent.height, row_pitch)?, extent.depth, slice_pitch)?;
 
-        let allocation = device.shared().allocations.find(address);
+        let mut allocation = device.shared().allocations.find(address);
+        if allocation.is_some_and(|found| found.kind == AllocationKind::Reserved) {
+            allocation = Some(device.shared().mappings.covering(address, span, access)?);
+        }
         let limit = allocation.map_or(isize::MAX as u64, |allocation| allocation.range().end);
         if span as u64 > limit.saturating_sub(address) {
             return Err(out_of_bounds.into());
@@ -160,11 +194,8 @@ impl Operation {
 
     /// Copies a box of bytes. The direction follows from what memory the two places are.
     pub fn copy(device: &Device, to: Place, from: Place, extent: Extent) -> Result<Self> {
-        if is_empty(extent) {
-            return Ok(Self::NOTHING);
-        }
-        let (to, destination) = to.resolve(device, extent)?;
-        let (from, source) = from.resolve(device, extent)?;
+        let (to, destination) = to.resolve(device, extent, Access::ReadWrite)?;
+        let (from, source) = from.resolve(device, extent, Access::Read)?;
         let one_device = destination.map(|to| to.device) == source.map(|from| from.device);
         let small = extent == Extent::linear(extent.width) && extent.width <= MAX_STAGED_BYTES;
         let pace = match (to.residence, from.residence) {
@@ -179,15 +210,15 @@ impl Operation {
 
     /// Repeats a pattern over each row of a box, in memory that the runtime knows.
     pub fn fill(device: &Device, to: Place, pattern: Pattern, extent: Extent) -> Result<Self> {
-        if is_empty(extent) {
-            return Ok(Self::NOTHING);
-        }
         if !extent.width.is_multiple_of(pattern.size()) {
             return Err(MemoryError::PartialPattern(extent.width).into());
         }
-        let (to, allocation) = to.resolve(device, extent)?;
-        let allocation = allocation.ok_or(MemoryError::Unknown(to.address))?;
-        let hidden = to.address == allocation.start && !allocation.is_host_visible();
+        let (to, allocation) = to.resolve(device, extent, Access::ReadWrite)?;
+        if allocation.is_none() && !extent.is_empty() {
+            return Err(MemoryError::Unknown(to.address).into());
+        }
+        let hidden =
+            allocation.is_none_or(|found| to.address == found.start && !found.is_host_visible());
         let pace = if hidden { Pace::NeverWaits } else { Pace::WaitsIfAsked };
         Ok(Self::new(Work::Fill { to, pattern, extent, pace }))
     }
@@ -220,6 +251,16 @@ impl Operation {
         self.label
     }
 
+    /// Attaches more than a [label](Self::labelled) holds.
+    pub fn noted(self, note: Keepsake) -> Self {
+        Self { note: Some(note), ..self }
+    }
+
+    /// What it was [noted](Self::noted) with, if that is a `T`.
+    pub fn note<T: 'static>(&self) -> Option<&T> {
+        self.note.as_ref()?.downcast_ref()
+    }
+
     /// What it does.
     pub fn view(&self) -> OperationView<'_> {
         let place = |Region { address, row_pitch, slice_pitch, .. }| Place {
@@ -229,17 +270,13 @@ impl Operation {
         };
         match self.work {
             Work::Nothing => OperationView::Nothing,
-            Work::Launch { launch: Launch { ref kernel, geometry, ref arguments, .. }, .. } => {
-                let block = geometry.workgroup.map(u32::from);
-                let grid = [0, 1, 2].map(|axis| geometry.grid[axis].div_ceil(block[axis]));
-                OperationView::Launch {
-                    kernel: kernel.info(),
-                    grid,
-                    block,
-                    shared_bytes: geometry.dynamic_lds_bytes,
-                    arguments: arguments.as_bytes(),
-                }
+            Work::Launch { ref launch, .. } => view_of(launch, false),
+            Work::Served(ref served) => view_of(&served.launch, served.is_cooperative()),
+            Work::Child(ref graph) => OperationView::Child(graph),
+            Work::Allocate(ref memory, size) => {
+                OperationView::Allocate { address: memory.address(), size }
             }
+            Work::Free(ref memory) => OperationView::Free { address: memory.address() },
             Work::Copy { to, from, extent, .. } => {
                 OperationView::Copy { to: place(to), from: place(from), extent }
             }
@@ -255,7 +292,7 @@ impl Operation {
 
     #[inline]
     pub(crate) const fn new(work: Work) -> Self {
-        Self { work, label: [0; 2] }
+        Self { work, label: [0; 2], note: None }
     }
 
     /// Whether this is a copy with the host's pageable memory at both ends.
@@ -272,35 +309,48 @@ impl Operation {
         }
     }
 
-    /// The command, if any, that does this work on a queue of `device`.
+    /// Whether the destination and the source of a copy are device memory.
+    pub(crate) fn copy_direction(&self) -> Option<[bool; 2]> {
+        let Work::Copy { to, from, .. } = &self.work else { return None };
+        Some([to, from].map(|end| end.residence == Residence::Device))
+    }
+
+    pub(crate) fn graph_memory(&self) -> Option<&Arc<GraphMemory>> {
+        if let Work::Allocate(memory, _) | Work::Free(memory) = &self.work {
+            Some(memory)
+        } else {
+            None
+        }
+    }
+
+    /// The only device that can run it, if there is such a one.
     #[inline]
-    pub(crate) fn into_command(self, device: &Device) -> Result<Option<Command>> {
-        Ok(Some(match self.work {
-            // The stream itself sees to events.
-            Work::Nothing | Work::Record(_) | Work::WaitFor(_) => return Ok(None),
-            Work::Launch { device: owner, launch } => {
-                device.owns(owner, "kernel")?;
-                Command::Launch(launch)
-            }
-            Work::Copy { to, from, extent, .. } => Command::Copy { to, from, extent },
-            Work::Fill { to, pattern, extent, .. } => Command::Fill { to, pattern, extent },
-            Work::Write { to, value, size } => {
-                Command::Upload { to, data: value.to_le_bytes()[..size].into() }
-            }
-            Work::Host(function) | Work::Poll(function) => callback(move |status| {
-                if status.is_ok() {
-                    function();
-                }
-            }),
-        }))
+    pub(crate) fn device(&self) -> Option<DeviceId> {
+        match &self.work {
+            Work::Launch { device, .. } => Some(*device),
+            Work::Served(served) => Some(served.device),
+            Work::Record(event) => Some(event.device().id()),
+            _ => None,
+        }
+    }
+}
+
+fn view_of(
+    Launch { kernel, geometry, arguments, .. }: &Launch,
+    is_cooperative: bool,
+) -> OperationView<'_> {
+    let block = geometry.workgroup.map(u32::from);
+    OperationView::Launch {
+        kernel: kernel.info(),
+        grid: geometry.workgroups(),
+        block,
+        shared_bytes: geometry.dynamic_lds_bytes,
+        arguments: arguments.as_bytes(),
+        is_cooperative,
     }
 }
 
 /// A command that calls `function`, whose panic would otherwise take the queue's thread with it.
 pub(crate) fn callback(function: impl FnOnce(Result<(), DeviceError>) + Send + 'static) -> Command {
     Command::Callback(Box::new(|status| drop(catch_unwind(AssertUnwindSafe(|| function(status))))))
-}
-
-fn is_empty(extent: Extent) -> bool {
-    extent.width == 0 || extent.height == 0 || extent.depth == 0
 }

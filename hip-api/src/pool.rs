@@ -8,7 +8,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use amd_common::device::Fence;
 use parking_lot::Mutex;
 
-use crate::{Allocation, Device, DeviceError, Error, MemoryError, MemoryKind, Result, Stream};
+use crate::graph::GraphMemory;
+use crate::{
+    Allocation, AllocationKind, Device, DeviceError, Error, MemoryError, MemoryKind, Result, Stream,
+};
 
 /// How many freed blocks of about the right size are looked at before a new one is allocated.
 const MAX_CANDIDATES: usize = 16;
@@ -30,6 +33,13 @@ pub struct PoolUsage {
     pub used: u64,
     /// That, and what is kept for reuse.
     pub reserved: u64,
+}
+
+impl PoolUsage {
+    /// The larger of each figure.
+    pub(crate) fn max(self, other: Self) -> Self {
+        Self { used: self.used.max(other.used), reserved: self.reserved.max(other.reserved) }
+    }
 }
 
 /// All the pools of a device, and of their memory whatever is left after they are dropped.
@@ -82,9 +92,20 @@ impl MemoryPool {
     }
 
     /// Allocates memory for the work that `stream` is given from now on, and for whatever follows that.
-    /// It lives until [`Stream::free`] or [`Runtime::free`](crate::Runtime::free).
+    /// It lives until [`Stream::free`] or [`Runtime::free`](crate::Runtime::free). In a capture, this becomes an
+    /// [allocation node](crate::Graph::add_allocation).
     pub fn allocate(&self, stream: &Stream, size: usize) -> Result<Allocation> {
-        stream.forbid_graph_memory()?;
+        if let Some(address) =
+            stream.capture(|graph, after| graph.add_allocation(self.device(), size, after))
+        {
+            let address = address?;
+            return Ok(self
+                .device()
+                .shared()
+                .allocations
+                .find(address)
+                .ok_or(MemoryError::Unknown(address))?);
+        }
         let pools = self.device().pools();
         let block = match self.with(|pool| pool.take_spare(size, stream.number())) {
             Some(block) => {
@@ -97,8 +118,7 @@ impl MemoryPool {
         let Pool { now, peak, .. } = pools.entry(self.0.id).or_default();
         lent.insert(block.start, self.0.id);
         now.used += block.size as u64;
-        *peak =
-            PoolUsage { used: peak.used.max(now.used), reserved: peak.reserved.max(now.reserved) };
+        *peak = peak.max(*now);
         Ok(block)
     }
 
@@ -193,7 +213,7 @@ impl Pools {
         if !self.tables.lock().lent.contains_key(&block.start) {
             return Ok(false);
         }
-        let (fence, tables) = (stream.fence()?, &mut *self.tables.lock());
+        let (fence, tables) = (stream.fence(false)?, &mut *self.tables.lock());
         let pool = tables.lent.remove(&block.start).and_then(|id| tables.pools.get_mut(&id));
         let pool = pool.ok_or(MemoryError::NotAllocated(block.start))?;
         pool.now.used -= block.size as u64;
@@ -260,14 +280,22 @@ impl Pools {
 }
 
 impl Stream {
-    /// Frees memory once the work queued so far is done. If it is not from a [`MemoryPool`], this waits.
+    /// Frees memory once the work queued so far is done. If it is not from a [`MemoryPool`] or a graph, this waits.
     ///
     /// # Safety
     /// Only that work, and work that it follows, still uses the memory. No [`Buffer`](crate::Buffer) owns it.
     pub unsafe fn free(&self, runtime: &crate::Runtime, address: u64) -> Result {
-        self.forbid_graph_memory()?;
+        if let Some(captured) =
+            self.capture(|graph, after| Ok((graph.add_free(self.device(), address, after)?, ())))
+        {
+            return captured;
+        }
         let block = runtime.find_allocation(address).filter(|block| block.start == address);
         let block = block.ok_or(MemoryError::NotAllocated(address))?;
+        if block.kind == AllocationKind::Graph {
+            let memory = GraphMemory::find(self.device(), address)?;
+            return memory.free().and_then(|()| self.keep_until_now(memory));
+        }
         if runtime.device(block.device)?.pools().take_back(block, self)? {
             return Ok(());
         }

@@ -1,11 +1,13 @@
 //! A backend's devices, and the address space that they share.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use crate::allocations::Allocations;
 use crate::backend::{Backend, OpenDevices};
-use crate::capture::Captures;
+use crate::device::WeakDevice;
+use crate::graph::{Captures, GraphMemory};
 use crate::offline::NullBackend;
+use crate::virtual_memory::Mappings;
 use crate::{
     Allocation, AllocationKind, BackendKind, Device, Error, MemoryError, OnFault, Result, Settings,
     TargetId,
@@ -22,7 +24,9 @@ pub struct Runtime {
 pub(crate) struct Shared {
     pub on_fault: OnFault,
     pub allocations: Allocations,
+    pub mappings: Mappings,
     pub captures: Captures,
+    pub devices: OnceLock<Box<[WeakDevice]>>,
     pub compiler: NullBackend,
 }
 
@@ -39,7 +43,9 @@ impl Runtime {
         let shared = Arc::new(Shared {
             on_fault: settings.on_fault,
             allocations: Allocations::default(),
+            mappings: Mappings::default(),
             captures: Captures::default(),
+            devices: OnceLock::new(),
             compiler: NullBackend::new(settings.offline_config()),
         });
         let all = opened.open_devices(&settings, carried).map_err(Error::Device)?;
@@ -55,7 +61,9 @@ impl Runtime {
             .into_iter()
             .enumerate()
             .map(|(ordinal, (place, device))| Device::new(ordinal, place, device, shared.clone()));
-        Ok(Self { backend, devices: devices.collect::<Result<_>>()?, shared })
+        let devices: Vec<_> = devices.collect::<Result<_>>()?;
+        shared.devices.get_or_init(|| devices.iter().map(Device::downgrade).collect());
+        Ok(Self { backend, devices, shared })
     }
 
     /// The backend in use.
@@ -75,15 +83,32 @@ impl Runtime {
 
     /// The allocation, registration or variable that contains `address`.
     pub fn find_allocation(&self, address: u64) -> Option<Allocation> {
-        self.shared.allocations.find(address)
+        let found = self.shared.allocations.find(address)?;
+        if found.kind == AllocationKind::Reserved {
+            self.shared.mappings.find(address).or(Some(found))
+        } else {
+            Some(found)
+        }
     }
 
-    /// Waits for the device that owns a result of [`Device::allocate`], and frees it.
+    /// Fails if a call that a graph cannot hold, such as one that allocates, would surprise a capture that the calling
+    /// thread has to [heed](crate::CaptureMode). That capture is then invalid. HIP's C API checks this; this crate does not.
+    #[inline]
+    pub fn check_uncaptured(&self) -> Result {
+        Ok(self.shared.captures.forbid_by_mode()?)
+    }
+
+    /// Waits for the device that owns a result of [`Device::allocate`] or what a graph has allocated, and frees it.
     ///
     /// # Safety
     /// Nothing uses the memory again, and no [`Buffer`](crate::Buffer) owns it.
     pub unsafe fn free(&self, address: u64) -> Result {
-        let allocated = |kind| matches!(kind, AllocationKind::Allocated(_));
+        let allocated = |kind| {
+            matches!(
+                kind,
+                AllocationKind::Allocated(_) | AllocationKind::Graph | AllocationKind::Imported
+            )
+        };
         // SAFETY: the caller makes the same promises.
         unsafe { self.release(address, allocated, MemoryError::NotAllocated(address)) }
     }
@@ -108,7 +133,11 @@ impl Runtime {
         let found = self.find_allocation(address);
         let found = found.filter(|found| found.start == address && fits(found.kind));
         let found = found.ok_or(otherwise)?;
+        let device = self.device(found.device)?;
+        if found.kind == AllocationKind::Graph {
+            return device.drain().and(GraphMemory::find(device, address)?.free());
+        }
         // SAFETY: the callers promise that the memory is done with.
-        unsafe { self.device(found.device)?.release(&found) }
+        unsafe { device.release(&found) }
     }
 }

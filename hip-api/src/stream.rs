@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use amd_common::device::{Command, Fence, Queue};
 
-use crate::capture::{Captures, StreamId};
 use crate::event::Record;
 use crate::operation::{self, Pace, Work};
 use crate::order::OrderedQueue;
 use crate::{
-    Argument, CaptureError, CaptureMode, CaptureStatus, Device, DeviceError, Event,
-    ExecutableGraph, Function, Graph, LaunchShape, Operation, Result,
+    Argument, CaptureError, CaptureStatus, Device, DeviceError, Event, Function, LaunchShape,
+    Operation, Result,
 };
 
 /// How a stream's work is ordered against the other streams of its device.
@@ -74,8 +73,10 @@ impl Stream {
     /// For pageable memory that is until this returns, unless the stream is being captured.
     #[inline]
     pub unsafe fn enqueue(&self, operation: Operation) -> Result {
-        if self.captures().add(self.id(), &operation)? {
-            return Ok(());
+        if let Some(captured) =
+            self.capture(|graph, after| Ok((graph.add(operation.clone(), after)?, ())))
+        {
+            return captured;
         }
         if let Work::Copy { to, from, extent, pace: Pace::Staged } = operation.work {
             // SAFETY: the caller promises that the source is valid now.
@@ -96,39 +97,23 @@ impl Stream {
     /// Device memory that the operation touches is valid until it has run, and any other is valid,
     /// and left alone by the host, until this returns.
     pub unsafe fn run(&self, operation: Operation) -> Result {
-        if let Work::Copy { .. } = operation.work {
-            self.captures().forbid_all(CaptureError::Implicit)?;
-        }
+        self.device.shared().captures.forbid_all(CaptureError::Implicit)?;
         // SAFETY: the caller makes the same promises.
         unsafe { self.run_alone(operation) }
     }
 
     /// Like [`run`](Self::run), but leaves the captures of other streams valid.
     pub(crate) unsafe fn run_alone(&self, operation: Operation) -> Result {
-        self.captures().forbid(self.id())?;
+        self.forbid_capture()?;
         let wait = operation.pace() != Pace::NeverWaits;
         // SAFETY: the caller makes the promises of `run`.
         unsafe { self.submit(operation, wait) }
     }
 
-    /// Queues all of a graph's work.
-    ///
-    /// # Safety
-    /// All memory that the graph touches is valid, and the host keeps off it, until it has run.
-    pub unsafe fn launch_graph(&self, graph: &ExecutableGraph) -> Result {
-        for operation in graph.operations() {
-            if !self.captures().add(self.id(), operation)? {
-                // SAFETY: the caller makes the same promises.
-                unsafe { self.submit(operation.clone(), false) }?;
-            }
-        }
-        Ok(())
-    }
-
     /// Calls `function` on a runtime thread when the work queued so far is done, or has failed.
     /// Later work waits for it, so it must not wait for the device itself.
     pub fn call(&self, function: impl FnOnce(Result) + Send + 'static) -> Result {
-        self.captures().forbid(self.id())?;
+        self.forbid_capture()?;
         let device = self.device.clone();
         let command = operation::callback(move |status| function(device.check(status)));
         // SAFETY: a callback names no memory.
@@ -138,9 +123,9 @@ impl Stream {
     /// Makes `event` stand for the work queued so far, in place of whatever it stood for.
     pub fn record(&self, event: &Event) -> Result {
         self.device.owns(event.device().id(), "event")?;
-        event.set(match self.captures().mark(self.id())? {
+        event.set(match self.capture_mark()? {
             Some(mark) => Record::Captured(mark),
-            None => Record::Queued(self.in_order(|queue| queue.fence(event.is_timed()))?),
+            None => Record::Queued(event.place_in(self)?),
         });
         Ok(())
     }
@@ -149,7 +134,7 @@ impl Stream {
     pub fn wait_for(&self, event: &Event) -> Result {
         match event.get() {
             Record::Never => Ok(()),
-            Record::Captured(mark) => Ok(self.captures().join(self.capturable_id()?, &mark)?),
+            Record::Captured(mark) => Ok(self.join_capture(&mark)?),
             Record::Queued(fence) => self.wait_for_fence(fence),
         }
     }
@@ -167,7 +152,7 @@ impl Stream {
 
     /// Whether [`synchronize`](Self::synchronize) would return at once.
     pub fn is_done(&self) -> Result<bool> {
-        self.captures().forbid(self.id())?;
+        self.forbid_capture()?;
         let done = match self.kind() {
             StreamKind::Null => self.device.queues().busy(follows_null_stream).is_empty(),
             _ => self.queue.is_idle(),
@@ -187,26 +172,10 @@ impl Stream {
 
     /// Waits for this stream's work only, even if it is the null stream.
     pub fn synchronize_alone(&self) -> Result {
-        self.captures().forbid(self.id())?;
+        self.forbid_capture()?;
         let status = self.queue.finish();
         self.device.pools().release_excess(&self.device);
         self.device.check(status)
-    }
-
-    /// Starts to gather the stream's work into a graph, in place of running it. Another stream
-    /// joins the capture by waiting for an event that was recorded in it.
-    pub fn begin_capture(&self, mode: CaptureMode) -> Result {
-        Ok(self.captures().begin(self.capturable_id()?, mode)?)
-    }
-
-    /// Ends the capture that began on this stream.
-    pub fn end_capture(&self) -> Result<Graph> {
-        Ok(self.captures().end(self.id())?)
-    }
-
-    /// Whether the stream is being captured.
-    pub fn capture_status(&self) -> CaptureStatus {
-        self.captures().status(self.id())
     }
 
     /// Queues an operation whatever is being captured, and waits for it if told to.
@@ -215,12 +184,29 @@ impl Stream {
     /// The memory that it touches is valid until it has run.
     #[inline]
     pub(crate) unsafe fn submit(&self, operation: Operation, wait: bool) -> Result {
-        match &operation.work {
-            Work::Record(event) => return self.record(event),
-            Work::WaitFor(event) => return self.wait_for(event),
-            _ => {}
-        }
-        let Some(command) = operation.into_command(&self.device)? else { return Ok(()) };
+        let command = match operation.work {
+            Work::Launch { device, launch } => {
+                self.device.owns(device, "kernel").map(|()| Command::Launch(launch))?
+            }
+            Work::Copy { extent, .. } | Work::Fill { extent, .. } if extent.is_empty() => {
+                return Ok(());
+            }
+            Work::Copy { to, from, extent, .. } => Command::Copy { to, from, extent },
+            Work::Fill { to, pattern, extent, .. } => Command::Fill { to, pattern, extent },
+            Work::Write { to, value, size } => {
+                Command::Upload { to, data: value.to_le_bytes()[..size].into() }
+            }
+            Work::Host(function) | Work::Poll(function) => operation::callback(move |status| {
+                if status.is_ok() {
+                    function();
+                }
+            }),
+            // SAFETY: the caller makes the same promises.
+            work => {
+                return unsafe { self.arrange(work) }
+                    .and_then(|()| if wait { self.synchronize_alone() } else { Ok(()) });
+            }
+        };
         // SAFETY: the operation was checked when it was made, and the caller vouches for the
         // memory.
         self.in_order(|queue| unsafe {
@@ -228,41 +214,65 @@ impl Stream {
         })
     }
 
-    pub(crate) fn fence(&self) -> Result<Arc<dyn Fence>> {
-        self.in_order(|queue| queue.fence(false))
+    /// Sees to work that is not one command.
+    ///
+    /// # Safety
+    /// As for [`submit`](Self::submit).
+    #[inline(never)]
+    unsafe fn arrange(&self, work: Work) -> Result {
+        match work {
+            Work::Record(event) => self.record(&event)?,
+            Work::WaitFor(event) => self.wait_for(&event)?,
+            Work::Allocate(memory, size) => memory.allocate(size),
+            Work::Free(memory) => memory.free()?,
+            // SAFETY: the caller makes the same promises.
+            Work::Child(graph) => unsafe { self.launch_graph(&graph.instantiate()?) }?,
+            // SAFETY: likewise.
+            Work::Served(launch) => unsafe { launch.submit(self) }?,
+            _ => {}
+        }
+        Ok(())
     }
 
-    pub(crate) fn forbid_graph_memory(&self) -> Result {
-        match self.capture_status() {
-            CaptureStatus::None => Ok(()),
-            _ => Err(crate::Error::Device(DeviceError::Unsupported(
-                "a graph cannot yet allocate or free memory".into(),
-            ))),
-        }
+    /// Queues an operation of a graph. One that belongs to another device runs there, in this stream's order.
+    ///
+    /// # Safety
+    /// As for [`submit`](Self::submit).
+    #[inline]
+    pub(crate) unsafe fn submit_anywhere(&self, operation: Operation) -> Result {
+        let elsewhere = operation.device().filter(|&owner| owner != self.device.id());
+        let Some(owner) =
+            elsewhere.and_then(|owner| self.device.siblings().find(|device| device.id() == owner))
+        else {
+            // SAFETY: the caller makes the same promises.
+            return unsafe { self.submit(operation, false) };
+        };
+        let other = owner.create_stream(StreamKind::NonBlocking)?;
+        other.wait_for_fence(self.fence(false)?)?;
+        // SAFETY: likewise.
+        unsafe { other.submit(operation, false) }?;
+        self.wait_for_fence(other.fence(false)?)
+    }
+
+    pub(crate) fn fence(&self, timed: bool) -> Result<Arc<dyn Fence>> {
+        self.in_order(|queue| queue.fence(timed))
+    }
+
+    /// Drops `value` when the work queued so far is done.
+    pub(crate) fn keep_until_now(&self, value: impl Send + 'static) -> Result {
+        self.call(move |_| drop(value))
     }
 
     #[inline]
     fn in_order<T>(&self, submit: impl FnOnce(&dyn Queue) -> Result<T, DeviceError>) -> Result<T> {
         self.device.check(self.device.queues().in_order(&self.queue, submit))
     }
-
-    fn captures(&self) -> &Captures {
-        &self.device.shared().captures
-    }
-
-    fn id(&self) -> StreamId {
-        StreamId(self.number())
-    }
-
-    fn capturable_id(&self) -> Result<StreamId, CaptureError> {
-        if self.kind() == StreamKind::Null { Err(CaptureError::NullStream) } else { Ok(self.id()) }
-    }
 }
 
 impl Drop for Stream {
     fn drop(&mut self) {
         if self.kind() != StreamKind::Null {
-            self.captures().leave(self.id());
+            self.leave_capture();
             self.device.queues().retire(&self.queue);
         }
     }

@@ -15,6 +15,7 @@ use super::metadata::{self, bad_kernel};
 use super::names::NameIndex;
 use super::{BITCODE_MAGIC, CodeError, Entry, MAX_CODE_OBJECT_BYTES, is_hsail};
 use crate::descriptor::KernelDescriptor;
+use crate::hostcall::PrintfFormats;
 use crate::isa::{Feature, Processor, TargetId};
 use crate::kernel::KernelMetadata;
 
@@ -97,6 +98,11 @@ impl CodeObject {
     pub fn kernels(&self) -> Result<Vec<KernelMetadata>, CodeError> {
         let entries = metadata::list_kernels(&self.notes)?;
         entries.iter().map(|(_, entry)| metadata::parse_kernel(entry)).collect()
+    }
+
+    /// The format strings of its kernels that use buffered `printf`.
+    pub fn printf_formats(&self) -> Result<PrintfFormats, CodeError> {
+        metadata::list_printf_formats(&self.notes).map(PrintfFormats::new)
     }
 
     /// Where in the image the variable with this mangled name lies, if there is one.

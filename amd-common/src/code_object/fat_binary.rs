@@ -89,6 +89,11 @@ impl FatBinary {
         }
     }
 
+    /// A copy that no longer depends on the memory that this one was read from.
+    pub fn detach(&self) -> Result<Self, CodeError> {
+        Self::parse(self.image.slice(0, self.known_size(), "the binary")?.to_vec())
+    }
+
     /// Whether this is a compressed bundle.
     pub fn is_compressed(&self) -> bool {
         self.compression.is_some()

@@ -139,3 +139,15 @@ fn hidden_kind(name: &[u8]) -> Option<HiddenKind> {
         _ => return None,
     })
 }
+
+/// The entries that describe the formats of buffered `printf`.
+pub(super) fn list_printf_formats(notes: &[Bytes]) -> Result<Vec<&[u8]>, CodeError> {
+    let mut formats = Vec::new();
+    for note in notes {
+        Cursor(note).map(|cursor, key| match key {
+            b"amdhsa.printf" => cursor.array(|cursor| cursor.text().map(|text| formats.push(text))),
+            _ => cursor.skip(),
+        })?;
+    }
+    Ok(formats)
+}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{DeviceError, Fence, Kernel};
 use crate::descriptor::KernelDescriptor;
-use crate::kernel::{Arguments, Geometry};
+use crate::kernel::{Arguments, DeviceServices, Geometry};
 
 /// A host function that a queue calls with the device's status.
 pub type Callback = Box<dyn FnOnce(Result<(), DeviceError>) + Send>;
@@ -56,17 +56,34 @@ pub struct Launch {
     pub arguments: Arguments,
     /// The stack per work-item, if the kernel's stack is dynamic (`hipLimitStackSize`).
     pub stack_bytes: u32,
+    /// See [`HiddenKind::PrintfBuffer`](crate::kernel::HiddenKind::PrintfBuffer).
+    pub printf_buffer: u64,
+    /// Unless it is 0, the launch is cooperative. See [`HiddenKind::MultigridSync`](crate::kernel::HiddenKind::MultigridSync).
+    pub multigrid_sync: u64,
 }
 
 impl Launch {
-    /// Why no backend runs a kernel that has a [printf buffer](crate::kernel::HiddenKind::PrintfBuffer).
-    pub const BUFFERED_PRINTF: &str = "uses buffered printf; build it with -mprintf-kind=hostcall";
-
     /// The kernel, as the type that this backend loads.
     #[inline]
     pub fn kernel_as<K: Kernel>(&self) -> Result<&K, DeviceError> {
         let kernel: &dyn Any = &*self.kernel;
         kernel.downcast_ref().ok_or_else(|| self.refusal("was loaded by another backend"))
+    }
+
+    /// Writes the whole argument segment, given the backend's share of the hidden arguments.
+    #[inline]
+    pub fn write_kernarg(&self, segment: &mut [u8], services: DeviceServices) {
+        let services = DeviceServices {
+            printf_buffer: self.printf_buffer,
+            multigrid_sync: self.multigrid_sync,
+            ..services
+        };
+        self.kernel.info().metadata().write_kernarg(
+            segment,
+            &self.arguments,
+            &self.geometry,
+            &services,
+        );
     }
 
     /// The LDS bytes per workgroup and the private bytes per work-item. As on hardware, the kernel's
@@ -162,6 +179,11 @@ impl Extent {
     /// One row of `bytes`.
     pub const fn linear(bytes: usize) -> Self {
         Self { width: bytes, height: 1, depth: 1 }
+    }
+
+    /// Whether it has no bytes.
+    pub const fn is_empty(self) -> bool {
+        self.width == 0 || self.height == 0 || self.depth == 0
     }
 }
 

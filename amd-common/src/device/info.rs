@@ -37,6 +37,8 @@ pub struct DeviceInfo {
     pub host_native_atomics: bool,
     /// Whether all workgroups of a launch can wait for each other.
     pub cooperative_launch: bool,
+    /// Whether kernels can use textures and surfaces.
+    pub images: bool,
 }
 
 impl DeviceInfo {
@@ -62,6 +64,7 @@ impl DeviceInfo {
             integrated: processor.is_integrated,
             host_native_atomics: false,
             cooperative_launch: false,
+            images: processor.has_images(),
         }
     }
 }

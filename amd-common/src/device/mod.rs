@@ -20,6 +20,7 @@
 mod command;
 mod error;
 mod info;
+mod sharing;
 
 use std::any::Any;
 use std::ops::Range;
@@ -28,8 +29,10 @@ use std::sync::Arc;
 pub use command::{Callback, Command, Extent, Launch, Pattern, Region, Residence};
 pub use error::{DeviceError, FaultKind};
 pub use info::{DeviceInfo, MemoryUsage};
+pub use sharing::{Access, Backing, Ipc, IpcName, VirtualMemory};
 
 use crate::code_object::CodeObject;
+use crate::image::Image;
 use crate::isa::TargetId;
 use crate::kernel::KernelInfo;
 
@@ -109,6 +112,24 @@ pub trait OnlineDevice: Device<Kind = Online> {
     /// Lets them into all that such a peer has allocated and will allocate. Copies need no such leave.
     fn reach(&self, _peer: usize) -> Result<(), DeviceError> {
         Ok(())
+    }
+
+    /// Its virtual memory management, if it has any.
+    fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
+        None
+    }
+
+    /// Its way to share allocations between processes, if it has one.
+    fn ipc(&self) -> Option<&dyn Ipc> {
+        None
+    }
+
+    /// The descriptor by which kernels here know an image that is within the limits of [`image`](crate::image).
+    fn describe_image(&self, image: &Image) -> Result<[u32; 12], DeviceError> {
+        let target = self.info().target;
+        let refusal =
+            || DeviceError::Unsupported(format!("{target} cannot read such an image").into());
+        image.descriptor(target.processor.version.major).ok_or_else(refusal)
     }
 
     /// Places a code object on the device, with a fresh copy of its variables. The caller launches

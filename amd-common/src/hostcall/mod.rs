@@ -9,10 +9,12 @@ mod buffer;
 mod console;
 mod format;
 mod messages;
+mod printf_buffer;
 mod services;
 
 pub use buffer::HostcallBuffer;
 pub use console::{Console, Stdio, Stream};
+pub use printf_buffer::PrintfFormats;
 pub use services::{DeviceMemory, HostcallError, Services};
 
 /// The size of the zeroed block that [`HiddenKind::Heap`](crate::kernel::HiddenKind::Heap) names.

@@ -55,4 +55,9 @@ impl Processor {
         };
         ((1 << bits) - 1) * unit / self.wave_size
     }
+
+    /// Whether it has image instructions, which the accelerators from gfx940 on lack.
+    pub fn has_images(&self) -> bool {
+        !matches!((self.version.major, self.version.minor), (9, 4 | 5) | (12, 5))
+    }
 }

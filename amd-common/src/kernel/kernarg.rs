@@ -19,6 +19,13 @@ pub struct Geometry {
     pub dynamic_lds_bytes: u32,
 }
 
+impl Geometry {
+    /// The grid in workgroups, partial ones included.
+    pub fn workgroups(&self) -> [u32; 3] {
+        [0, 1, 2].map(|axis| self.grid[axis].div_ceil(self.workgroup[axis].into()))
+    }
+}
+
 /// The explicit arguments of one launch, each at its offset in the argument segment.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Arguments(SmallVec<[u8; 128]>);

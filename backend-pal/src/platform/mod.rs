@@ -6,7 +6,7 @@ mod cpu;
 use std::ops::Range;
 
 use amd_common::device::{
-    DeviceError, DeviceInfo, Extent, MemoryKind, MemoryUsage, Pattern, Region,
+    DeviceError, DeviceInfo, Extent, Ipc, MemoryKind, MemoryUsage, Pattern, Region, VirtualMemory,
 };
 use amd_common::isa::{Processor, TargetId};
 use enum_dispatch::enum_dispatch;
@@ -53,6 +53,10 @@ pub(crate) trait Platform {
     unsafe fn register_host(&self, range: Range<u64>) -> Result<u64, DeviceError>;
 
     fn unregister_host(&self, range: Range<u64>);
+
+    fn virtual_memory(&self) -> Option<&dyn VirtualMemory>;
+
+    fn ipc(&self) -> Option<&dyn Ipc>;
 
     unsafe fn copy(&self, to: Region, from: Region, extent: Extent) -> Result<(), DeviceError>;
 

@@ -80,7 +80,7 @@ impl Executor {
 
     fn launch(&mut self, launch: &Launch, device: &DeviceState) -> Result<(), DeviceError> {
         let kernel = launch.kernel_as::<PalKernel>()?;
-        let executable = kernel.executable(&device.platform, launch)?;
+        let executable = kernel.executable(&device.platform)?;
         let mut services = DeviceServices::default();
         if kernel.uses_heap {
             services.heap = device.listener.heap()?;
@@ -90,9 +90,9 @@ impl Executor {
             .then(|| device.listener.open(&mut services, &kernel.called_host))
             .transpose()?;
 
-        let Launch { geometry, arguments, .. } = launch;
+        let geometry = &launch.geometry;
         self.kernarg.resize(kernel.info.metadata().kernarg_size as usize, 0);
-        kernel.info.metadata().write_kernarg(&mut self.kernarg, arguments, geometry, &services);
+        launch.write_kernarg(&mut self.kernarg, services);
         let (lds_bytes, private_bytes) = launch.segment_sizes(&kernel.descriptor);
         let dispatch = Dispatch {
             grid: geometry.grid,

@@ -50,7 +50,14 @@ impl Rig {
         let arguments = kernel.info().metadata().pack_values(&values).unwrap();
         let workgroup = [workitems.min(128) as u16, 1, 1];
         let geometry = Geometry { grid: [workitems, 1, 1], workgroup, dynamic_lds_bytes: 0 };
-        Command::Launch(Launch { kernel, geometry, arguments, stack_bytes: 1024 })
+        Command::Launch(Launch {
+            kernel,
+            geometry,
+            arguments,
+            stack_bytes: 1024,
+            printf_buffer: 0,
+            multigrid_sync: 0,
+        })
     }
 
     fn run(

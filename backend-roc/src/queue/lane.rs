@@ -103,9 +103,7 @@ impl Lane {
         if kernel.uses_heap {
             services.heap = self.epoch.listener.heap()?;
         }
-        let kernarg = self.stage(size, |segment| {
-            metadata.write_kernarg(segment, &launch.arguments, &launch.geometry, &services)
-        })?;
+        let kernarg = self.stage(size, |segment| launch.write_kernarg(segment, services))?;
         let (lds_bytes, private_bytes) = launch.segment_sizes(&kernel.descriptor);
         let packet = Dispatch {
             header: Header::in_order(Header::DISPATCH, acquire, Scope::Agent),

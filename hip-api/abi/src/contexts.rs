@@ -22,6 +22,12 @@ impl Param for ContextArg {
     type C = Handle;
 
     unsafe fn from_c(handle: Handle, _: Call) -> Result<Self> {
+        Self::find(handle)
+    }
+}
+
+impl ContextArg {
+    pub(crate) fn find(handle: Handle) -> Result<Self> {
         find(handle).map(Self)
     }
 }

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 use hip_api::offline::NullDevice;
 use hip_api::{Device, DeviceInfo, Event};
 
+use crate::arrays::{ArrayObject, Mipmap};
 use crate::params::{Out, require};
 use crate::pools::DevicePools;
 use crate::process::{Devices, Process};
@@ -16,6 +17,7 @@ use crate::registry::Handled;
 use crate::shim::{Call, Param};
 use crate::status::{Result, Status};
 use crate::streams::StreamObject;
+use crate::textures::TextureObject;
 
 const LIMIT_STACK_SIZE: u32 = 0;
 const LIMIT_PRINTF_FIFO_SIZE: u32 = 1;
@@ -185,6 +187,10 @@ pub fn reset(_: Call) -> Result {
     let AnyDevice::Online(device) = AnyDevice::current()? else { return Ok(()) };
     StreamObject::registry().remove_if(|stream| stream.device().ordinal() == device.ordinal());
     Event::registry().remove_if(|event| event.device().ordinal() == device.ordinal());
+    TextureObject::registry()
+        .remove_if(|object| object.texture.device().ordinal() == device.ordinal());
+    Mipmap::registry().remove_if(|mipmap| mipmap.array.device().ordinal() == device.ordinal());
+    ArrayObject::registry().remove_if(|array| array.device().ordinal() == device.ordinal());
     // SAFETY: a program that resets a device gives up all its memory.
     unsafe { device.reset() };
     device.flags.store(0, Relaxed);

@@ -24,7 +24,12 @@ pub fn create_with_flags(out: Out<Handle>, flags: u32) -> Result {
     let timed = flags & DISABLE_TIMING == 0;
     require(flags & !(BLOCKING_SYNC | DISABLE_TIMING | INTERPROCESS | RELEASE_SCOPES) == 0)?;
     require((flags & RELEASE_SCOPES).count_ones() <= 1 && !(timed && flags & INTERPROCESS != 0))?;
-    out.give(Event::registry().add(Event::new(Context::current()?, timed)))
+    let device = Context::current()?;
+    out.give(Event::registry().add(if flags & INTERPROCESS == 0 {
+        Event::new(device, timed)
+    } else {
+        Event::interprocess(device)?
+    }))
 }
 
 pub fn destroy(handle: Handle) -> Result {

@@ -19,11 +19,11 @@ const PREFERRED_SHARED_CARVEOUT: u32 = 9;
 
 /// What a launch names: a kernel's host address, or a `hipFunction_t`.
 pub enum Kernel {
-    /// A kernel of the program, with a slot for each device.
+    /// A kernel of the program or of a library, with a slot for each device.
     Registered {
         key: Handle,
         binary: Arc<Binary>,
-        name: Text,
+        name: Name,
         loaded: OnceLock<Box<[OnceLock<Function>]>>,
     },
     /// A kernel of a module, on that module's device.
@@ -32,10 +32,29 @@ pub enum Kernel {
     Offline { info: KernelInfo, name: CString },
 }
 
+pub enum Name {
+    /// One of the program's own strings.
+    Registered(Text),
+    Owned(CString),
+}
+
+impl Name {
+    fn as_c_str(&self) -> &CStr {
+        match self {
+            Self::Registered(text) => text.as_c_str(),
+            Self::Owned(text) => text,
+        }
+    }
+
+    fn as_str(&self) -> Result<&str> {
+        self.as_c_str().to_str().map_err(|_| Status::InvalidValue)
+    }
+}
+
 handled!(Kernel, InvalidDeviceFunction, cached);
 
 impl Kernel {
-    pub(crate) fn registered(key: Handle, binary: Arc<Binary>, name: Text) -> Self {
+    pub(crate) fn registered(key: Handle, binary: Arc<Binary>, name: Name) -> Self {
         Self::Registered { key, binary, name, loaded: OnceLock::new() }
     }
 
@@ -77,7 +96,7 @@ impl Kernel {
         })
     }
 
-    fn name(&self) -> &CStr {
+    pub(crate) fn name(&self) -> &CStr {
         match self {
             Self::Registered { name, .. } => name.as_c_str(),
             Self::Loaded { name, .. } | Self::Offline { name, .. } => name,
@@ -205,4 +224,20 @@ pub fn best_block_size(
     let blocks = function.blocks_per_compute_unit(size, shared_bytes);
     grid.set(blocks * function.device_info().compute_units);
     block.give(size)
+}
+
+/// The most dynamic shared memory with which so many blocks are still in progress together.
+pub fn available_shared_bytes(
+    out: Out<usize>,
+    kernel: Ref<Kernel>,
+    blocks: i32,
+    block: i32,
+) -> Result {
+    require(blocks > 0 && block > 0)?;
+    let function = kernel.info()?;
+    let blocks = function.blocks_per_compute_unit(block as u32, 0).min(blocks as u32).max(1);
+    out.give(
+        (function.device_info().max_lds_bytes / blocks)
+            .saturating_sub(function.metadata().lds_bytes) as usize,
+    )
 }

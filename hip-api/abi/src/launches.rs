@@ -29,7 +29,7 @@ pub(crate) struct Passed {
 }
 
 impl Passed {
-    fn pointers(pointers: Address) -> Self {
+    pub fn pointers(pointers: Address) -> Self {
         Self { pointers, extra: Address::NULL }
     }
 
@@ -70,7 +70,7 @@ pub(crate) fn blocks(grid: Dim3, block: Dim3, shared_bytes: usize) -> LaunchShap
 }
 
 #[inline]
-fn enqueue(stream: &StreamArg, launch: Operation) -> Result {
+pub(crate) fn enqueue(stream: &StreamArg, launch: Operation) -> Result {
     // SAFETY: what the kernel touches is the program's affair.
     Ok(unsafe { stream.enqueue(launch) }?)
 }
@@ -185,14 +185,15 @@ struct Attribute {
 impl<Size: Copy + Into<u64>> Described<Size> {
     fn launch(&self, kernel: &Kernel, arguments: Passed, call: Call) -> Result {
         const COOPERATIVE: u32 = 2;
+        let mut is_cooperative = false;
         for attribute in
             // SAFETY: the C caller passes that many.
             unsafe { self.attributes.slice::<Attribute>(self.attribute_count as usize) }?
         {
             match attribute.id {
-                COOPERATIVE if attribute.value[0] != 0 => return Err(Status::NotSupported),
+                COOPERATIVE => is_cooperative = attribute.value[0] != 0,
                 // The others are hints about caches and scheduling.
-                1..=3 | 8..=10 => {}
+                1 | 3 | 8..=10 => {}
                 _ => return Err(Status::InvalidValue),
             }
         }
@@ -200,7 +201,10 @@ impl<Size: Copy + Into<u64>> Described<Size> {
             StreamArg::resolve(self.stream, call)?,
             blocks(self.grid, self.block, self.shared_bytes.into() as usize),
         );
-        enqueue(&stream, arguments.operation(kernel, stream.device(), shape)?)
+        enqueue(
+            &stream,
+            arguments.operation(kernel, stream.device(), shape)?.cooperative(is_cooperative)?,
+        )
     }
 }
 

@@ -11,7 +11,10 @@
 #![allow(missing_docs, reason = "HIP's reference documents the handlers, under their C names")]
 #![warn(clippy::panic, clippy::print_stderr, clippy::print_stdout, clippy::unwrap_used)]
 
+pub mod advice;
+pub mod arrays;
 pub mod contexts;
+pub mod cooperative;
 pub mod copies;
 pub mod devices;
 pub mod entry_points;
@@ -19,8 +22,11 @@ pub mod errors;
 pub mod events;
 pub mod graphs;
 pub mod helpers;
+pub mod ipc;
 pub mod kernels;
 pub mod launches;
+pub mod libraries;
+pub mod linking;
 pub mod memory;
 pub mod missing;
 pub mod modules;
@@ -30,7 +36,10 @@ pub mod properties;
 pub mod registration;
 pub mod rtc;
 pub mod streams;
+pub mod textures;
+pub mod topology;
 pub mod values;
+pub mod virtual_memory;
 
 mod params;
 mod process;

@@ -1,14 +1,12 @@
 //! Allocating, registering and freeing memory.
 
-use hip_api::{Allocation, AllocationKind, MemoryKind, StreamKind};
+use hip_api::{Allocation, AllocationKind, MemoryKind};
 
 use crate::copies::{Extent3, PitchedPointer};
 use crate::devices::Context;
-use crate::params::{Address, Out, require};
-use crate::pools::Location;
+use crate::params::{Address, Out, Uncaptured, require};
 use crate::process::Process;
 use crate::status::{Result, Status};
-use crate::streams::StreamArg;
 
 /// Rows of pitched memory start at multiples of this, as does every allocation.
 pub(crate) const ALIGNMENT: usize = 256;
@@ -18,14 +16,14 @@ const LAST_DEVICE_FLAG: u32 = 4;
 const HOST_COHERENCE_FLAGS: u32 = 0xc000_0000;
 const ALL_HOST_FLAGS: u32 = 0xe000_0007;
 const ALL_REGISTER_FLAGS: u32 = 0xf;
-const ATTACH_GLOBAL: u32 = 1;
-const ATTACH_HOST: u32 = 2;
-const ATTACH_SINGLE: u32 = 4;
-const CPU_DEVICE: i32 = -1;
+pub(crate) const NON_COHERENT: u32 = 0x8000_0000;
+pub(crate) const ATTACH_GLOBAL: u32 = 1;
+pub(crate) const ATTACH_HOST: u32 = 2;
 
 fn allocate(out: Out<Address>, kind: MemoryKind, size: usize, flags: u32) -> Result {
     out.set(Address::NULL);
     let device = Context::current()?;
+    Process::get()?.runtime.check_uncaptured()?;
     if size != 0 {
         out.set(Address(device.allocate(kind, size, flags)?.start));
     }
@@ -83,7 +81,7 @@ fn pitch_for(width: usize) -> Result<usize> {
     width.checked_next_multiple_of(ALIGNMENT).ok_or(Status::OutOfMemory)
 }
 
-pub fn free(address: Address) -> Result {
+pub fn free(address: Address, _: Uncaptured) -> Result {
     let runtime = &Process::get()?.runtime;
     if address != Address::NULL {
         // SAFETY: the program gives the memory up.
@@ -92,19 +90,19 @@ pub fn free(address: Address) -> Result {
     Ok(())
 }
 
-pub fn free_host(address: Address) -> Result {
+pub fn free_host(address: Address, call: Uncaptured) -> Result {
     require(address == Address::NULL || find(address)?.is_host_visible())?;
-    free(address)
+    free(address, call)
 }
 
-pub fn register(address: Address, size: usize, flags: u32) -> Result {
+pub fn register(address: Address, size: usize, flags: u32, _: Uncaptured) -> Result {
     require(flags & !ALL_REGISTER_FLAGS == 0)?;
     // SAFETY: the program keeps the memory mapped until it unregisters it.
     unsafe { Context::current()?.register_host(address.0, size, flags) }?;
     Ok(())
 }
 
-pub fn unregister(address: Address) -> Result {
+pub fn unregister(address: Address, _: Uncaptured) -> Result {
     if find(address.non_null()?).is_ok_and(|found| found.kind == AllocationKind::ManagedVariable) {
         return Err(Status::HostMemoryNotRegistered);
     }
@@ -117,51 +115,4 @@ pub fn usage(free: Option<Out<u64>>, total: Option<Out<u64>>) -> Result {
     Out::offer(free, usage.free);
     Out::offer(total, usage.total);
     Ok(())
-}
-
-/// Managed memory is wherever it is used, so a hint on where to keep it is checked and no more.
-fn check_hint(address: Address, size: usize, device: i32) -> Result {
-    require(size != 0 && size as u64 <= find(address)?.range().end - address.0)?;
-    if device == CPU_DEVICE { Ok(()) } else { Context::at(device).map(drop) }
-}
-
-pub fn prefetch(address: Address, size: usize, device: i32, _: StreamArg) -> Result {
-    check_hint(address, size, device)
-}
-
-pub fn advise(address: Address, size: usize, advice: u32, device: i32) -> Result {
-    // Only advice on a preferred location and on who accesses the memory names a device.
-    match advice {
-        3 | 5 | 6 => check_hint(address, size, device),
-        1 | 2 | 4 | 100 | 101 => check_hint(address, size, CPU_DEVICE),
-        _ => Err(Status::InvalidValue),
-    }
-}
-
-fn ordinal_of(location: Location) -> Result<i32> {
-    const HOST_KINDS: std::ops::RangeInclusive<u32> = 2..=4;
-    require(location.kind == Location::DEVICE || HOST_KINDS.contains(&location.kind))?;
-    Ok(if location.kind == Location::DEVICE { location.id } else { CPU_DEVICE })
-}
-
-pub fn prefetch_to(
-    address: Address,
-    size: usize,
-    location: Location,
-    flags: u32,
-    stream: StreamArg,
-) -> Result {
-    require(flags == 0)?;
-    prefetch(address, size, ordinal_of(location)?, stream)
-}
-
-pub fn advise_for(address: Address, size: usize, advice: u32, location: Location) -> Result {
-    advise(address, size, advice, ordinal_of(location)?)
-}
-
-/// Every stream may use managed memory at any time, so this too is checked and no more.
-pub fn attach(stream: StreamArg, address: Address, size: usize, flags: u32) -> Result {
-    let is_single = flags == ATTACH_SINGLE && stream.kind() != StreamKind::Null;
-    require(is_single || matches!(flags, ATTACH_GLOBAL | ATTACH_HOST))?;
-    require([0, find(address)?.size].contains(&size))
 }

@@ -30,7 +30,7 @@ pub extern "C" fn status(name: Name) -> Status {
 
 pub extern "C" fn text(name: Name) -> *const c_char {
     announce(name);
-    c"not supported".as_ptr()
+    c"unknown".as_ptr()
 }
 
 /// For a function that returns a number, a `bool` or nothing.

@@ -1,6 +1,7 @@
 //! Code that the program loads itself.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::ffi::{CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
 
@@ -13,11 +14,13 @@ use crate::kernels::Kernel;
 use crate::params::{Address, Out, Text};
 use crate::registry::{Handle, Handled, Ref, handled, new_handle};
 use crate::status::{Result, Status};
+use crate::textures::ModuleReference;
 
-/// A module, with the handles that were given out for its kernels.
+/// A module, with the handles that were given out for its kernels and texture references.
 pub struct ModuleObject {
     module: Loaded,
     kernels: Mutex<BTreeMap<CString, Handle>>,
+    textures: Mutex<BTreeMap<CString, Handle>>,
 }
 
 enum Loaded {
@@ -31,6 +34,19 @@ impl Drop for ModuleObject {
     fn drop(&mut self) {
         for &kernel in self.kernels.get_mut().values() {
             let _ = Kernel::registry().remove(kernel);
+        }
+        for &texture in self.textures.get_mut().values() {
+            ModuleReference::remove(texture);
+        }
+    }
+}
+
+impl ModuleObject {
+    fn online(&self) -> Result<&Module> {
+        if let Loaded::Online(module) = &self.module {
+            Ok(module)
+        } else {
+            Err(Error::Offline.into())
         }
     }
 }
@@ -46,7 +62,11 @@ fn add(
             Loaded::Null(device.load(binary).map_err(Error::from)?.into())
         }
     };
-    Ok(ModuleObject::registry().add(ModuleObject { module, kernels: Mutex::default() }))
+    Ok(ModuleObject::registry().add(ModuleObject {
+        module,
+        kernels: Mutex::default(),
+        textures: Mutex::default(),
+    }))
 }
 
 pub fn load_file(out: Out<Handle>, path: Text) -> Result {
@@ -97,9 +117,21 @@ pub fn variable(
     module: Ref<ModuleObject>,
     name: Text,
 ) -> Result {
-    let Loaded::Online(module) = &module.module else { return Err(Error::Offline.into()) };
-    let variable = module.variable(name.as_str()?)?;
+    let variable = module.online()?.variable(name.as_str()?)?;
     Out::offer(address, Address(variable.start));
     Out::offer(size, variable.size);
     Ok(())
+}
+
+pub fn texture(out: Out<Handle>, module: Ref<ModuleObject>, name: Text) -> Result {
+    out.give(match module.textures.lock().entry(name.as_c_str().into()) {
+        Entry::Occupied(known) => *known.get(),
+        Entry::Vacant(slot) => {
+            *slot.insert(ModuleReference::add(module.online()?.variable(name.as_str()?)?)?)
+        }
+    })
+}
+
+pub fn function_count(out: Out<u32>, module: Ref<ModuleObject>) -> Result {
+    out.give(module.online()?.kernels()?.len() as u32)
 }

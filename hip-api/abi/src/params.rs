@@ -44,6 +44,11 @@ impl Address {
         self.0 as *mut T
     }
 
+    /// The address of some values, or null if there are none.
+    pub(crate) fn of_slice<T>(values: &[T]) -> Self {
+        values.first().map_or(Self::NULL, |_| Self(values.as_ptr().expose_provenance() as u64))
+    }
+
     pub(crate) fn non_null(self) -> Result<Self> {
         require(self != Self::NULL).map(|()| self)
     }
@@ -80,6 +85,17 @@ impl<T> Out<T> {
         Ok(())
     }
 
+    /// # Safety
+    /// `list` is null or the address of `count` pointers, each of which is null or has room for a `T`.
+    pub(crate) unsafe fn list(list: Address, count: usize) -> Result<Vec<Self>> {
+        // SAFETY: the caller's promise.
+        let pointers = unsafe { list.slice::<*mut T>(count) }?;
+        pointers
+            .iter()
+            .map(|&pointer| NonNull::new(pointer).map(Self).ok_or(Status::InvalidValue))
+            .collect()
+    }
+
     /// Sets the result if the caller wants it.
     pub(crate) fn offer(out: Option<Self>, value: T) {
         if let Some(out) = out {
@@ -91,6 +107,13 @@ impl<T> Out<T> {
     /// The C caller gave room for a `U` here.
     pub(crate) unsafe fn cast<U>(self) -> Out<U> {
         Out(self.0.cast())
+    }
+
+    /// # Safety
+    /// The C caller gave room for a `U` just after the `T`.
+    pub(crate) unsafe fn next<U>(&self) -> Out<U> {
+        // SAFETY: the caller's promise.
+        Out(unsafe { self.0.add(1) }.cast())
     }
 
     /// # Safety
@@ -135,6 +158,27 @@ impl<T> Param for In<T> {
     unsafe fn from_c(raw: *mut T, call: Call) -> Result<Self> {
         // SAFETY: the C caller passes a `T` there.
         Ok(Self(unsafe { Out::<T>::from_c(raw, call)?.get() }))
+    }
+}
+
+impl<T> Param for Option<In<T>> {
+    type C = *mut T;
+
+    unsafe fn from_c(raw: *mut T, call: Call) -> Result<Self> {
+        // SAFETY: the caller makes the same promise.
+        (!raw.is_null()).then(|| unsafe { In::from_c(raw, call) }).transpose()
+    }
+}
+
+/// Marks a call that a graph cannot hold, and which therefore spoils the captures that its thread has to heed.
+pub struct Uncaptured;
+
+impl Param for Uncaptured {
+    type C = ();
+
+    #[inline]
+    unsafe fn from_c((): (), _: Call) -> Result<Self> {
+        Ok(crate::process::Process::get()?.runtime.check_uncaptured().map(|()| Self)?)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicU64};
 
-use hip_api::{MemoryPool, PoolUsage};
+use hip_api::{Device, MemoryPool, PoolUsage};
 
 use crate::devices::{Context, Ordinal};
 use crate::params::{Address, In, Out, require};
@@ -12,7 +12,9 @@ use crate::registry::{Handle, Handled, Ref, handled};
 use crate::status::{Result, Status};
 use crate::streams::StreamArg;
 
-const PINNED: u32 = 1;
+pub(crate) const PINNED: u32 = 1;
+/// The one `hipMemAllocationHandleType` of this system.
+pub(crate) const FILE_DESCRIPTOR: u32 = 1;
 const READ_WRITE: u32 = 3;
 
 const LAST_REUSE_POLICY: u32 = 3;
@@ -24,11 +26,12 @@ const USED_PEAK: u32 = 8;
 
 /// A pool, with what only the C API keeps about it.
 pub struct PoolObject {
-    pool: MemoryPool,
+    pub(crate) pool: MemoryPool,
     /// These only give leave to reuse memory early, which no program can rely on. So they are just remembered.
     reuse_policies: [AtomicI32; LAST_REUSE_POLICY as usize],
     /// A bit for each device that was given access.
     guests: AtomicU64,
+    pub(crate) is_shareable: bool,
 }
 
 handled!(PoolObject, InvalidValue, cached);
@@ -46,13 +49,14 @@ crate::params::by_value!(Location);
 impl Location {
     pub(crate) const DEVICE: u32 = 1;
 
-    fn device(self) -> Result<&'static Context> {
+    pub(crate) fn device(self) -> Result<&'static Context> {
         require(self.kind == Self::DEVICE)?;
         Context::at(self.id)
     }
 }
 
-/// The start of `hipMemPoolProps`. Before HIP 6 the size was reserved, and so 0.
+/// `hipMemPoolProps`. Before HIP 6 the size was reserved, and so 0.
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Properties {
     kind: u32,
@@ -60,11 +64,46 @@ pub struct Properties {
     location: Location,
     security: Address,
     max_size: u64,
+    reserved: [u64; 7],
+}
+
+impl Properties {
+    pub(crate) fn on(device: usize) -> Self {
+        let location = Location { kind: Location::DEVICE, id: device as i32 };
+        Self {
+            kind: PINNED,
+            shareable_as: 0,
+            location,
+            security: Address::NULL,
+            max_size: 0,
+            reserved: [0; 7],
+        }
+    }
+
+    pub(crate) fn device(&self) -> Result<&'static Context> {
+        require(self.kind == PINNED)?;
+        self.location.device().map_err(|_| Status::InvalidValue)
+    }
 }
 
 /// `hipMemAccessDesc`.
+#[derive(Clone, Copy)]
 #[repr(C)]
-struct Access(Location, u32);
+pub(crate) struct Access(pub Location, pub u32);
+
+impl Access {
+    /// Lets a device into some of the memory of `owner`, and with that into the rest too.
+    pub fn grant(self, owner: &Device) -> Result<&'static Context> {
+        let guest = self.0.device()?;
+        match self.1 {
+            0 => return Err(Status::InvalidDevice),
+            1 | READ_WRITE if guest.ordinal() == owner.ordinal() => {}
+            1 | READ_WRITE => guest.enable_access(owner)?,
+            _ => return Err(Status::InvalidValue),
+        }
+        Ok(guest)
+    }
+}
 
 /// A device's default pool, and the one that it allocates from now.
 pub(crate) struct DevicePools {
@@ -75,28 +114,26 @@ pub(crate) struct DevicePools {
 impl DevicePools {
     fn of(device: &'static Context) -> &'static Self {
         device.pools.get_or_init(|| {
-            let default = add(device, None);
+            let default = add(device, None, false);
             Self { default, current: default.into() }
         })
     }
 }
 
-fn add(device: &Context, limit: Option<u64>) -> Handle {
+pub(crate) fn add(device: &Context, limit: Option<u64>, is_shareable: bool) -> Handle {
     let (pool, guests) = (MemoryPool::new(device, limit), (1 << device.ordinal()).into());
     PoolObject::registry().add(PoolObject {
         pool,
         reuse_policies: [1; _].map(AtomicI32::new),
         guests,
+        is_shareable,
     })
 }
 
 pub fn create(out: Out<Handle>, In(properties): In<Properties>) -> Result {
-    require(properties.kind == PINNED)?;
-    let device = properties.location.device().map_err(|_| Status::InvalidValue)?;
-    if properties.shareable_as != 0 {
-        return Err(Status::NotSupported);
-    }
-    out.give(add(device, Some(properties.max_size).filter(|&size| size != 0)))
+    require(properties.shareable_as <= FILE_DESCRIPTOR)?;
+    let limit = Some(properties.max_size).filter(|&size| size != 0);
+    out.give(add(properties.device()?, limit, properties.shareable_as == FILE_DESCRIPTOR))
 }
 
 pub fn destroy(handle: Handle) -> Result {
@@ -195,21 +232,13 @@ pub fn access(out: Out<u32>, pool: Ref<PoolObject>, In(location): In<Location>) 
     out.give(if pool.guests.load(Relaxed) >> guest.ordinal() & 1 != 0 { READ_WRITE } else { 0 })
 }
 
-/// A device that is let into a pool can reach the rest of its owner's memory too.
 pub fn set_access(pool: Ref<PoolObject>, list: Address, count: usize) -> Result {
     if count > Process::get()?.contexts.len() {
         return Err(Status::InvalidDevice);
     }
     // SAFETY: the C caller passes that many.
-    for &Access(location, flags) in unsafe { list.non_null()?.slice(count) }? {
-        let (guest, owner) = (location.device()?, pool.pool.device());
-        match flags {
-            0 => return Err(Status::InvalidDevice),
-            1 | READ_WRITE if guest.ordinal() == owner.ordinal() => {}
-            1 | READ_WRITE => guest.enable_access(owner)?,
-            _ => return Err(Status::InvalidValue),
-        }
-        pool.guests.fetch_or(1 << guest.ordinal(), Relaxed);
+    for access in unsafe { list.non_null()?.slice::<Access>(count) }? {
+        pool.guests.fetch_or(1 << access.grant(pool.pool.device())?.ordinal(), Relaxed);
     }
     Ok(())
 }

@@ -1,14 +1,16 @@
 //! What a device says about itself. One table serves the attributes and both properties structs.
 
+use amd_common::image::{MAX_BUFFER_TEXELS, MAX_IMAGE_DEPTH, MAX_IMAGE_EXTENT};
+
 use crate::devices::AnyDevice;
 use crate::memory::ALIGNMENT;
-use crate::params::{Out, Text, require};
+use crate::params::{Address, Out, Text, require};
 use crate::status::{Result, Status};
 
 const MAX_INT: u32 = i32::MAX as u32;
 const TEXT_BYTES: usize = 256;
 
-/// `hipDeviceArch_t`: everything but funnel shifts, surfaces and dynamic parallelism.
+/// `hipDeviceArch_t`: everything but funnel shifts, surfaces (which AMD never claims) and dynamic parallelism.
 const ARCH_FEATURES: u32 = 0b1011_0111_1111_1111;
 
 /// HIP 5's layout of `hipDeviceProp_t`, which the unsuffixed function keeps in every version.
@@ -21,6 +23,8 @@ pub(crate) const R0000_TARGET_OFFSET: usize = 396;
 
 enum Value {
     Int(u32),
+    /// The attribute is the first.
+    Ints(Vec<u32>),
     Size(u64),
     Text(String),
 }
@@ -32,12 +36,17 @@ const NONE: usize = usize::MAX;
 /// value.
 #[rustfmt::skip]
 fn table(device: AnyDevice) -> impl Iterator<Item = (usize, [usize; 2], Value)> {
-    use Value::{Int, Size, Text};
+    use Value::{Int, Ints, Size, Text};
     let info = device.info();
     let version = info.target.processor.version;
     let [major, minor, step] = [version.major, version.minor, version.step].map(u32::from);
     let (block, resident) = (info.max_workgroup_size, info.max_workitems_per_compute_unit);
     let lds = info.max_lds_bytes.into();
+    let [side, depth, texels] = [MAX_IMAGE_EXTENT, MAX_IMAGE_DEPTH, MAX_BUFFER_TEXELS].map(|limit| limit as u32);
+    let (maps, shares) = match device {
+        AnyDevice::Online(device) => (device.mapping_granularity().is_ok(), device.can_share_memory()),
+        AnyDevice::Null(..) => (false, false),
+    };
     [
         (NONE,  [0,       0], Text(info.name.clone())),                // name
         (NONE,  [R0000_TARGET_OFFSET, 1160], Text(info.target.to_string())), // gcnArchName
@@ -89,6 +98,33 @@ fn table(device: AnyDevice) -> impl Iterator<Item = (usize, [usize; 2], Value)> 
         (24,    [772,   652], Int(1)),                                 // managedMemory
         (9,     [780,   676], Int(1)),                                 // concurrentManagedAccess
         (13,    [776,   708], Int(info.integrated.into())),            // directManagedMemAccessFromHost
+        (10,    [656,   688], Int(info.cooperative_launch.into())),    // cooperativeLaunch
+        (11,    [660,   692], Int(info.cooperative_launch.into())),    // cooperativeMultiDeviceLaunch
+        (10007, [748,  1448], Int(info.cooperative_launch.into())),    // ...UnmatchedFunc
+        (89,    [NONE, NONE], Int(maps.into())),                       // VirtualMemoryManagementSupported
+        (91,    [NONE,  760], Int(shares.into())),                     // memoryPoolSupportedHandleTypes
+        (NONE,  [NONE,  768], Int(1)),                                 // ipcEventSupported
+        (10016, [NONE, NONE], Int(1)),                                 // FineGrainSupport
+        (10014, [NONE, NONE], Int(info.images.into())),                // ImageSupport
+        (79,    [NONE,  568], Size(ALIGNMENT as u64)),                 // surfaceAlignment
+        (39,    [668,   408], Int(side)),                              // maxTexture1D
+        (42,    [NONE,  412], Int(side)),                              // maxTexture1DMipmap
+        (41,    [664,   416], Int(texels)),                            // maxTexture1DLinear
+        (43,    [672,   420], Int(side)),                              // maxTexture2D[0]
+        (44,    [676,   424], Int(side)),                              // maxTexture2D[1]
+        (48,    [NONE,  428], Ints(vec![side, side])),                 // maxTexture2DMipmap
+        (47,    [NONE,  436], Ints(vec![side, side, side])),           // maxTexture2DLinear
+        (45,    [NONE,  448], Ints(vec![side, side])),                 // maxTexture2DGather
+        (49,    [680,   456], Int(side)),                              // maxTexture3D[0]
+        (50,    [684,   460], Int(side)),                              // maxTexture3D[1]
+        (51,    [688,   464], Int(depth)),                             // maxTexture3D[2]
+        (40,    [NONE,  484], Ints(vec![side, depth])),                // maxTexture1DLayered
+        (46,    [NONE,  492], Ints(vec![side, side, depth])),          // maxTexture2DLayered
+        (32,    [NONE,  512], Int(side)),                              // maxSurface1D
+        (34,    [NONE,  516], Ints(vec![side, side])),                 // maxSurface2D
+        (36,    [NONE,  524], Ints(vec![side, side, depth])),          // maxSurface3D
+        (33,    [NONE,  536], Ints(vec![side, depth])),                // maxSurface1DLayered
+        (35,    [NONE,  544], Ints(vec![side, side, depth])),          // maxSurface2DLayered
     ]
     .into_iter()
 }
@@ -107,6 +143,7 @@ pub fn all<const LAYOUT: usize>(out: Out<u8>, device: AnyDevice) -> Result {
         let Some(field) = bytes.get_mut(offsets[LAYOUT]..) else { continue };
         let value = match value {
             Value::Int(value) => value.to_ne_bytes().to_vec(),
+            Value::Ints(values) => bytemuck::cast_slice(&values).to_vec(),
             Value::Size(value) => value.to_ne_bytes().to_vec(),
             Value::Text(text) => text.bytes().take(TEXT_BYTES - 1).collect(),
         };
@@ -117,10 +154,33 @@ pub fn all<const LAYOUT: usize>(out: Out<u8>, device: AnyDevice) -> Result {
     Ok(())
 }
 
+/// Picks the first device that has at least what is wanted in the most numbers, of those that are not 0.
+pub fn choose<const LAYOUT: usize>(out: Out<i32>, wanted: Address) -> Result {
+    // SAFETY: the C caller passes this layout.
+    let wanted = unsafe { wanted.slice::<u8>(LAYOUT_BYTES[LAYOUT]) }?;
+    let suffices = |(_, offsets, value): &(usize, [usize; 2], Value)| match (
+        wanted.get(offsets[LAYOUT]..),
+        value,
+    ) {
+        (Some(field), &Value::Int(has)) => {
+            (1..=has).contains(&bytemuck::pod_read_unaligned(&field[..4]))
+        }
+        (Some(field), &Value::Size(has)) => {
+            (1..=has).contains(&bytemuck::pod_read_unaligned(&field[..8]))
+        }
+        _ => false,
+    };
+    let devices = (0..).map_while(|ordinal| AnyDevice::at(ordinal).ok());
+    let best =
+        devices.min_by_key(|&device| std::cmp::Reverse(table(device).filter(suffices).count()));
+    out.give(best.ok_or(Status::NoDevice)?.ordinal() as i32)
+}
+
 pub fn attribute(out: Out<u32>, which: u32, device: AnyDevice) -> Result {
-    require(matches!(which, 0..=91 | 10000..=10017))?;
+    require(matches!(which, 0..=92 | 10000..=10020))?;
     out.give(match table(device).find(|row| row.0 == which as usize) {
         Some((.., Value::Int(value))) => value,
+        Some((.., Value::Ints(values))) => values[0],
         Some((.., Value::Size(value))) => value.min(MAX_INT.into()) as u32,
         _ => 0,
     })

@@ -13,7 +13,7 @@ use hip_api::{
 };
 use parking_lot::Mutex;
 
-use crate::kernels::Kernel;
+use crate::kernels::{Kernel, Name};
 use crate::params::{Address, In, Out, Text};
 use crate::process::{self, Process};
 use crate::registry::{Handle, Handled, Ref, handled};
@@ -34,8 +34,14 @@ pub struct Wrapper {
 
 /// The device code of one translation unit, or of a whole program with `-fgpu-rdc`.
 pub struct Binary {
-    image: Address,
+    image: Image,
     contents: Mutex<Contents>,
+}
+
+enum Image {
+    /// In the program, and not yet read.
+    Registered(Address),
+    Owned(FatBinary),
 }
 
 handled!(Binary, InvalidHandle);
@@ -51,9 +57,16 @@ struct Contents {
 }
 
 impl Binary {
+    pub(crate) fn owning(binary: FatBinary) -> Self {
+        Self { image: Image::Owned(binary), contents: Mutex::default() }
+    }
+
     fn read(&self) -> hip_api::Result<FatBinary> {
-        // SAFETY: the image is constant, and stays mapped until it has been unregistered.
-        Ok(unsafe { FatBinary::from_pointer(self.image.pointer()) }?)
+        match &self.image {
+            // SAFETY: the image is constant, and stays mapped until it has been unregistered.
+            Image::Registered(image) => Ok(unsafe { FatBinary::from_pointer(image.pointer()) }?),
+            Image::Owned(binary) => Ok(binary.clone()),
+        }
     }
 
     /// Looks something up in the binary's module on `device`, which is loaded if need be.
@@ -205,11 +218,16 @@ pub fn binary(In(wrapper): In<Wrapper>) -> Plain<Handle> {
         ));
         return Plain(0);
     }
-    Plain(Binary::registry().add(Binary { image, contents: Mutex::default() }))
+    Plain(
+        Binary::registry()
+            .add(Binary { image: Image::Registered(image), contents: Mutex::default() }),
+    )
 }
 
 pub fn function(binary: Ref<Binary>, key: Handle, _: Address, name: Text) -> Plain<()> {
-    if Kernel::registry().add_as(key, Kernel::registered(key, binary.share(), name)) {
+    if Kernel::registry()
+        .add_as(key, Kernel::registered(key, binary.share(), Name::Registered(name)))
+    {
         binary.contents.lock().kernel_keys.push(key);
     }
     Plain(())

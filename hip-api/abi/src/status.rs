@@ -125,6 +125,9 @@ impl From<Error> for Status {
             Error::StackTooLarge { .. } | Error::Arguments(_) | Error::Graph(_) => {
                 Self::InvalidValue
             }
+            Error::Image(_) | Error::UnknownName => Self::InvalidValue,
+            Error::OwnName => Self::InvalidContext,
+            Error::NotInterprocess => Self::InvalidConfiguration,
             Error::File { .. } => Self::FileNotFound,
             Error::NotFound { .. } => Self::NotFound,
             Error::NotReady => Self::NotReady,
@@ -141,6 +144,7 @@ impl From<Error> for Status {
                 {
                     Self::InvalidConfiguration
                 }
+                LaunchError::TooManyToCooperate { .. } => Self::CooperativeLaunchTooLarge,
                 LaunchError::OverLaunchBound { .. } => Self::LaunchFailure,
                 LaunchError::PrivateMemory { .. } => Self::LaunchOutOfResources,
                 _ => Self::InvalidValue,

@@ -3,11 +3,14 @@
 use std::cell::RefCell;
 use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::Relaxed;
 
-use hip_api::{Event, Operation, OperationView, Stream, StreamKind};
+use hip_api::{CaptureStatus, Device, Event, Operation, OperationView, Stream, StreamKind};
+use parking_lot::Mutex;
 
 use crate::devices::Context;
-use crate::params::{Address, Out, by_value, require};
+use crate::params::{Address, In, Out, by_value, require};
 use crate::process::call_back;
 use crate::registry::{Handle, Handled, Ref, handled};
 use crate::shim::{Call, Param, Plain};
@@ -24,14 +27,26 @@ const GREATEST_PRIORITY: i32 = -1;
 /// A stream, with what only the C API keeps about it.
 pub struct StreamObject {
     stream: Stream,
-    priority: i32,
+    priority: AtomicI32,
+    /// How the host is asked to wait for it, which is only remembered.
+    wait_policy: AtomicI32,
+    /// The compute units that it was asked to keep to, which is too. It is empty for all.
+    units: Box<[u32]>,
+    /// What the program was last told of its capture.
+    pub(crate) capture_dependencies: Mutex<Vec<Handle>>,
 }
 
 handled!(StreamObject, ContextIsDestroyed, cached);
 
 impl StreamObject {
     pub(crate) fn new(stream: Stream) -> Self {
-        Self { stream, priority: 0 }
+        Self {
+            stream,
+            priority: 0.into(),
+            wait_policy: 1.into(),
+            units: [].into(),
+            capture_dependencies: Mutex::default(),
+        }
     }
 }
 
@@ -117,8 +132,64 @@ pub fn create_with_priority(out: Out<Handle>, flags: u32, priority: i32) -> Resu
     require(flags <= NON_BLOCKING)?;
     let kind = if flags == NON_BLOCKING { StreamKind::NonBlocking } else { StreamKind::Blocking };
     let stream = Context::current()?.create_stream(kind)?;
-    let priority = priority.clamp(GREATEST_PRIORITY, LEAST_PRIORITY);
-    out.give(StreamObject::registry().add(StreamObject { stream, priority }))
+    let priority = priority.clamp(GREATEST_PRIORITY, LEAST_PRIORITY).into();
+    out.give(StreamObject::registry().add(StreamObject { priority, ..StreamObject::new(stream) }))
+}
+
+/// The mask with a bit for each of a device's compute units.
+fn all_units(device: &Device) -> impl Iterator<Item = u32> {
+    let count = device.info().compute_units;
+    (0..count).step_by(32).map(move |first| u32::MAX >> (32 - (count - first).min(32)))
+}
+
+pub fn create_with_units(out: Out<Handle>, words: u32, mask: Address) -> Result {
+    require(words != 0)?;
+    let device = Context::current()?;
+    // SAFETY: the C caller passes that many.
+    let mask = unsafe { mask.slice::<u32>(words as usize) }?.iter().chain(std::iter::repeat(&0));
+    let units: Box<[u32]> = all_units(device).zip(mask).map(|(all, chosen)| all & chosen).collect();
+    let units = if units.iter().all(|&word| word == 0) { [].into() } else { units };
+    out.give(StreamObject::registry().add(StreamObject {
+        units,
+        ..StreamObject::new(device.create_stream(StreamKind::Blocking)?)
+    }))
+}
+
+pub fn units(stream: StreamArg, words: u32, out: Out<u32>) -> Result {
+    let units = if stream.units.is_empty() {
+        all_units(stream.device()).collect()
+    } else {
+        stream.units.clone()
+    };
+    require(units.len() <= words as usize)?;
+    // SAFETY: the C caller gives room for that many.
+    unsafe { out.set_each(units) };
+    Ok(())
+}
+
+const WAIT_POLICY: u32 = 3;
+const PRIORITY: u32 = 8;
+
+pub fn attribute(stream: StreamArg, which: u32, out: Out<i32>) -> Result {
+    require(matches!(which, WAIT_POLICY | PRIORITY))?;
+    out.give(if which == PRIORITY { &stream.priority } else { &stream.wait_policy }.load(Relaxed))
+}
+
+pub fn set_attribute(stream: StreamArg, which: u32, In(value): In<i32>) -> Result {
+    match (which, value) {
+        (WAIT_POLICY, 1..=4) => stream.wait_policy.store(value, Relaxed),
+        (PRIORITY, _) => {
+            stream.priority.store(value.clamp(GREATEST_PRIORITY, LEAST_PRIORITY), Relaxed)
+        }
+        _ => return Err(Status::InvalidValue),
+    }
+    Ok(())
+}
+
+pub fn copy_attributes(to: StreamArg, from: StreamArg) -> Result {
+    to.priority.store(from.priority.load(Relaxed), Relaxed);
+    to.wait_policy.store(from.wait_policy.load(Relaxed), Relaxed);
+    Ok(())
 }
 
 pub fn destroy(handle: Handle) -> Result {
@@ -133,7 +204,7 @@ pub fn flags(stream: StreamArg, out: Out<u32>) -> Result {
 }
 
 pub fn priority(stream: StreamArg, out: Out<i32>) -> Result {
-    out.give(stream.priority)
+    out.give(stream.priority.load(Relaxed))
 }
 
 pub fn priority_range(least: Option<Out<i32>>, greatest: Option<Out<i32>>) -> Result {
@@ -162,7 +233,15 @@ pub fn synchronize(stream: StreamArg) -> Result {
     Ok(if stream.handle == LEGACY { stream.synchronize_alone() } else { stream.synchronize() }?)
 }
 
-pub fn wait_for_event(stream: StreamArg, event: Ref<Event>, flags: u32) -> Result {
+pub fn wait_for_event(stream: StreamArg, handle: Handle, flags: u32) -> Result {
+    const EXTERNAL: u32 = 1;
+    let event = Event::registry().get(handle)?;
+    if flags == EXTERNAL && stream.capture_status() != CaptureStatus::None {
+        // SAFETY: it touches no memory.
+        return Ok(unsafe {
+            stream.enqueue(Operation::wait_for(event.share()).labelled([handle, 0]))
+        }?);
+    }
     require(flags == 0)?;
     Ok(stream.wait_for(&event)?)
 }
@@ -172,16 +251,25 @@ pub fn wait_for_event(stream: StreamArg, event: Ref<Event>, flags: u32) -> Resul
 pub struct Callback(Option<unsafe extern "C" fn(Handle, Status, Address)>);
 
 /// `hipHostFn_t`.
+#[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct HostFunction(Option<unsafe extern "C" fn(Address)>);
 
 by_value!(Callback, HostFunction);
 
 impl HostFunction {
+    pub(crate) fn is_some(self) -> bool {
+        self.0.is_some()
+    }
+
+    pub(crate) fn call(self, data: Address) {
+        // SAFETY: the program asked for this call.
+        self.0.inspect(|function| unsafe { function(data) });
+    }
+
     pub(crate) fn operation(self, data: Address) -> Result<Operation> {
         let function = self.0.ok_or(Status::InvalidValue)?;
-        // SAFETY: the program asked for this call.
-        let operation = Operation::host(move || call_back(|| unsafe { function(data) }));
+        let operation = Operation::host(move || call_back(|| self.call(data)));
         Ok(operation.labelled([function as usize as u64, data.0]))
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use wave_ir::{LDS_APERTURE, MAX_WORKGROUP_SIZE, PRIVATE_APERTURE, Segment};
+use wave_ir::{GRID_BARRIERS, LDS_APERTURE, MAX_WORKGROUP_SIZE, PRIVATE_APERTURE, Segment};
 
 use crate::arena::{Arena, BLOCK_BYTES, Block};
 use crate::fault::FaultKind;
@@ -10,7 +10,7 @@ use crate::group::LDS_BYTES;
 
 const PACKET: usize = 0;
 const QUEUE: usize = 256;
-const KERNARG: usize = 512;
+const KERNARG: usize = QUEUE + GRID_BARRIERS.end as usize;
 /// The most private memory that a lane may have.
 const MAX_PRIVATE_BYTES: u32 = 1 << 20;
 
@@ -110,6 +110,10 @@ impl Dispatch<'_> {
         put(PACKET + 40, &kernarg.to_le_bytes());
         put(QUEUE + 64, &LDS_APERTURE.to_le_bytes());
         put(QUEUE + 68, &PRIVATE_APERTURE.to_le_bytes());
+        put(
+            QUEUE + GRID_BARRIERS.start as usize,
+            &[0; (GRID_BARRIERS.end - GRID_BARRIERS.start) as usize],
+        );
         put(KERNARG, self.kernarg);
         Ok((block, Segments { addresses: [kernarg, packet, queue, image, view], contents }))
     }

@@ -112,7 +112,7 @@ fn compare_code(code: &CodeObject, isa: Isa, counts: &mut Counts) -> Result<()> 
             Ok(inst)
                 if usize::from(inst.size) == bytes.len()
                     && theirs.strip_prefix(&inst.to_string()).is_some_and(|rest| {
-                        rest.is_empty() || (inst.body == Body::Opaque && rest.starts_with(' '))
+                        rest.is_empty() || (inst.body.is_printed_by_name() && rest.starts_with(' '))
                     }) =>
             {
                 counts.equal += 1;

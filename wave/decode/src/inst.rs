@@ -87,8 +87,17 @@ pub enum Body {
     Flat(Flat),
     /// MUBUF and MTBUF.
     Buffer(Buffer),
-    /// Images, exports and interpolation, which are known by name and length alone.
+    /// MIMG, which is printed by its name alone.
+    Image(Image),
+    /// Exports and interpolation, which are known by name and length alone.
     Opaque,
+}
+
+impl Body {
+    /// Whether the instruction's text leaves its operands out.
+    pub fn is_printed_by_name(&self) -> bool {
+        matches!(self, Self::Image(_) | Self::Opaque)
+    }
 }
 
 /// A scalar or vector ALU instruction, or one that controls the program.
@@ -378,4 +387,29 @@ pub struct Buffer {
     pub lds: bool,
     /// The last register of `data` takes a fault status.
     pub tfe: bool,
+}
+
+/// An image instruction. How many registers each operand has follows from its name, `dmask` and the image's axes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Image {
+    /// The first register that is loaded or stored.
+    pub data: Operand,
+    /// The vector register of each word of the address, for as many words as there can be.
+    pub address: [u8; 13],
+    /// The first of the scalar registers that describe the image.
+    pub resource: u8,
+    /// Likewise for the sampler, if the instruction samples.
+    pub sampler: u8,
+    /// A bit for each channel that is loaded or stored.
+    pub dmask: u8,
+    /// The axes, as a descriptor's type less 8. Before gfx10 only the descriptor tells.
+    pub dim: Option<u8>,
+    /// Coordinates count texels, whatever the sampler says.
+    pub unorm: bool,
+    /// Globally coherent.
+    pub glc: bool,
+    /// Two channels share each data register.
+    pub d16: bool,
+    /// Any of the bits for 16-bit addresses, short descriptors and fault status is set.
+    pub is_unusual: bool,
 }

@@ -71,6 +71,7 @@ pub fn decode(isa: Isa, wave_size: WaveSize, bytes: &[u8]) -> Result<Inst, Decod
 
     let mut reader = Reader::new(opcode, form, wave_size, bytes, size);
     let body = match encoding {
+        Encoding::Mimg => Body::Image(memory::image(&reader, &bytes[8..size.into()])),
         _ if shape.style == Style::Opaque => Body::Opaque,
         Encoding::Smem => Body::Smem(memory::smem(&mut reader)?),
         Encoding::Ds => Body::Ds(memory::ds(&mut reader)?),

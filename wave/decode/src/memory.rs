@@ -2,7 +2,7 @@
 
 use crate::reader::Reader;
 use crate::shape::{Field, Slot, Type, accepts};
-use crate::{Buffer, DecodeError, Ds, Encoding, Flat, Isa, Operand, Smem, sreg};
+use crate::{Buffer, DecodeError, Ds, Encoding, Flat, Image, Isa, Operand, Regs, Smem, sreg};
 
 type Result<T> = std::result::Result<T, DecodeError>;
 
@@ -137,4 +137,28 @@ pub fn buffer(reader: &mut Reader) -> Result<Buffer> {
         lds,
         tfe,
     })
+}
+
+/// `more` is what follows the first two words: the address registers after the first, if they are not the next ones.
+pub fn image(reader: &Reader, more: &[u8]) -> Image {
+    let (gfx9, first) = (reader.is_gfx9(), reader.small(32, 8));
+    let (data, accumulators) =
+        (Regs { first: reader.small(40, 8), count: 1 }, reader.gfx90a_flag(16));
+    Image {
+        data: if accumulators { Operand::Accumulator(data) } else { Operand::Vector(data) },
+        address: std::array::from_fn(|word| {
+            more.get(word.wrapping_sub(1)).copied().unwrap_or(first.wrapping_add(word as u8))
+        }),
+        resource: reader.small(48, 5) * 4,
+        sampler: reader.small(53, 5) * 4,
+        dmask: reader.small(8, 4),
+        dim: (!gfx9).then(|| reader.small(3, 3)),
+        unorm: reader.flag(12),
+        glc: reader.flag(13),
+        d16: reader.flag(63),
+        is_unusual: reader.flag(15)
+            || (reader.flag(16) && !accumulators)
+            || reader.flag(17)
+            || (!gfx9 && reader.flag(62)),
+    }
 }

@@ -94,7 +94,7 @@ impl Target {
                     let case = Case { bits: second << 32 | word | low, literal: 0 };
                     let Ok(inst) = self.decode(case) else { continue };
                     // We do not check the fields of opaque instructions, so LLVM gets every variant.
-                    let variant = (inst.body == Body::Opaque).then_some((low, second));
+                    let variant = (inst.body.is_printed_by_name()).then_some((low, second));
                     if seen.insert((inst.opcode, inst.encoding(), variant)) {
                         seeds.push(case);
                     }
@@ -111,7 +111,7 @@ impl Target {
         for mut current in self.seeds() {
             let seed = self.decode(current).unwrap();
             cases.push(current);
-            for _ in 0..if seed.body == Body::Opaque { 4 } else { STEPS } {
+            for _ in 0..if seed.body.is_printed_by_name() { 4 } else { STEPS } {
                 let next = current.mutated(seed.size, &mut rng);
                 cases.push(next);
                 if self.decode(next).is_ok_and(|inst| inst.opcode == seed.opcode) {
@@ -143,7 +143,7 @@ impl Target {
         match self.decode(case) {
             Err(DecodeError::BadField { field, .. }) if field.starts_with("SDWA") => true,
             Err(_) => names_literal && self.0.generation() == Generation::Gfx9,
-            Ok(Inst { body: Body::Opaque, .. }) => names_literal,
+            Ok(Inst { body: Body::Image(_) | Body::Opaque, .. }) => names_literal,
             Ok(inst) => {
                 let has_constant =
                     ["ak_f", "mk_f"].iter().any(|part| inst.opcode.name().contains(part));
@@ -242,7 +242,8 @@ impl Target {
 }
 
 fn matches(inst: &Inst, theirs: &str) -> bool {
-    let compared = if inst.body == Body::Opaque { theirs.split(' ').next() } else { Some(theirs) };
+    let compared =
+        if inst.body.is_printed_by_name() { theirs.split(' ').next() } else { Some(theirs) };
     compared == Some(&inst.to_string())
 }
 

@@ -41,6 +41,9 @@ pub use op::{Access, AtomicOp, Axis, Half, Input, Op, Segment, Space, Type, Widt
 pub use text::ParseError;
 pub use verify::{VerifyError, verify};
 
+/// Where in the [queue segment](Segment::Queue) a dispatch has words of its own, which start as 0.
+pub const GRID_BARRIERS: std::ops::Range<u32> = 256..768;
+
 /// Upper half of every flat address that means LDS. Its lower half is the LDS address.
 pub const LDS_APERTURE: u32 = 0x0001_0000;
 /// Upper half of every flat address that means a lane's private memory.

@@ -182,7 +182,7 @@ named_enum! {
         Kernarg = "kernarg",
         /// The AQL dispatch packet. Read-only.
         Packet = "packet",
-        /// The `amd_queue_t`.
+        /// The `amd_queue_t`, and after it the [grid's barriers](crate::GRID_BARRIERS).
         Queue = "queue",
         /// The loaded code object.
         Image = "image",

@@ -49,7 +49,7 @@ pub(crate) fn lift(program: &Program<'_>, survey: bool) -> Result<Lifted, Reason
             if !(survey || graph.is_speculative(node)) || gap.cause == Cause::AmbiguousMode {
                 return Err(Reason::Instruction(gap));
             }
-            b.terminate(block, Terminator::Trap(Trap::Unsupported, gap.offset));
+            b.terminate(walk.wave.block, Terminator::Trap(Trap::Unsupported, gap.offset));
             walk.gaps.push(gap);
         }
     }
@@ -75,6 +75,7 @@ impl Walk<'_> {
     fn lift_node(&mut self, node: Node) -> Result<(), Gap> {
         let (b, block) = (self.wave.b, self.blocks[node]);
         b.append_to(block);
+        self.wave.block = block;
         self.wave.mode = *self.modes.entry(block).or_insert(self.wave.mode);
         let terminator = if node == Graph::DISPATCHER {
             let cases = self
@@ -97,7 +98,7 @@ impl Walk<'_> {
             }
             self.lift_exit(node, code)?
         };
-        self.leave(block, terminator)
+        self.leave(self.wave.block, terminator)
     }
 
     fn lift_exit(&mut self, node: Node, code: &BasicBlock) -> Result<Terminator, Gap> {

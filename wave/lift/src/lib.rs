@@ -8,8 +8,10 @@
 #![warn(clippy::print_stdout, clippy::print_stderr)]
 
 mod bits;
+mod flow;
 mod format;
 mod graph;
+mod image;
 mod kernel;
 mod memory;
 mod mode;

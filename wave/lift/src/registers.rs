@@ -20,9 +20,17 @@ impl Register {
     /// Where the last computed jump goes, as a distance from the code object's address.
     pub(crate) const DESTINATION: Register = Register(2);
     pub(crate) const M0: Register = Register::scalar(sreg::M0 as u32);
-    const FIRST_SCALAR: u16 = 3;
+    /// Counts the rounds of a loop inside an instruction.
+    pub(crate) const ROUND: Register = Register(3);
+    const FIRST_SCALAR: u16 = 4;
     const FIRST_VECTOR: u16 = Register::FIRST_SCALAR + 128;
-    const COUNT: usize = Register::FIRST_VECTOR as usize + 512;
+    const FIRST_TEMPORARY: u16 = Register::FIRST_VECTOR + 512;
+    const COUNT: usize = Register::FIRST_TEMPORARY as usize + 4;
+
+    /// One of four vector registers for what such a loop carries.
+    pub(crate) const fn temporary(number: u32) -> Register {
+        Register(Register::FIRST_TEMPORARY + (number % 4) as u16)
+    }
 
     pub(crate) const fn scalar(number: u32) -> Register {
         Register(Register::FIRST_SCALAR + (number % 128) as u16)

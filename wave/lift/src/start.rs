@@ -23,6 +23,7 @@ impl<'b> Wave<'b> {
             registers,
             mode,
             pc: program.entry,
+            block: wave_ir::Block::ENTRY,
             just_waited: false,
             quotients: FxHashSet::default(),
         };

@@ -96,7 +96,7 @@ impl Addresses {
             Body::Ds(ds) => ds.vdst,
             Body::Flat(flat) => flat.vdst,
             Body::Buffer(buffer) => buffer.data.filter(|_| !name.contains("store")),
-            Body::Opaque => None,
+            Body::Image(_) | Body::Opaque => None,
         };
         written.into_iter().for_each(|operand| self.clobber(operand));
     }

@@ -4,7 +4,7 @@
 
 use rustc_hash::FxHashSet;
 use wave_decode::{Body, Inst, Operand, Regs, Special, sreg};
-use wave_ir::{Builder, Expr, Input, LDS_APERTURE, PRIVATE_APERTURE, Segment, Type, Value};
+use wave_ir::{Block, Builder, Expr, Input, LDS_APERTURE, PRIVATE_APERTURE, Segment, Type, Value};
 
 use crate::Program;
 use crate::format::{Format, Kind};
@@ -19,6 +19,8 @@ pub(crate) struct Wave<'b> {
     pub(crate) program: &'b Program<'b>,
     pub(crate) registers: Registers<'b>,
     pub(crate) mode: Mode,
+    /// The block that is being appended to.
+    pub(crate) block: Block,
     /// The offset of the current instruction.
     pub(crate) pc: u32,
     /// Whether the instruction before it waited for memory.
@@ -39,6 +41,7 @@ impl<'b> Wave<'b> {
             Body::Ds(ds) => self.lds(name, ds),
             Body::Flat(flat) => self.flat(unit, name, flat),
             Body::Buffer(buffer) if unit == "buffer" => self.buffer(name, buffer),
+            Body::Image(image) => self.image_access(name, image),
             Body::Buffer(_) | Body::Opaque => None,
         }?;
         self.just_waited = name.starts_with("waitcnt");

@@ -2,6 +2,7 @@
 
 mod host;
 mod memory;
+mod sharing;
 mod transfer;
 
 use std::ops::Range;
@@ -9,10 +10,11 @@ use std::sync::OnceLock;
 use std::thread;
 
 use amd_common::device::{
-    DeviceError, DeviceInfo, Extent, FaultKind, MemoryKind, MemoryUsage, Pattern, Region,
+    DeviceError, DeviceInfo, Extent, FaultKind, Ipc, MemoryKind, MemoryUsage, Pattern, Region,
+    VirtualMemory,
 };
 use amd_common::isa::{Processor, TargetId};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use wave_cpu::{Arena, ArenaError, Config, Engine, Fault, Source};
 
 use self::host::Host;
@@ -25,6 +27,9 @@ const MAX_LDS_BYTES: u32 = 64 << 10;
 /// What AMD's largest scratch allocation gives each lane of a wave32.
 const MAX_PRIVATE_BYTES: u32 = 256 << 10;
 const WALL_CLOCK_KHZ: u32 = 100_000;
+
+/// Held for reading by every copy, fill and kernel, so that device memory can be moved between them.
+static WORKING: RwLock<()> = RwLock::new(());
 
 pub(crate) struct Cpu {
     engine: Engine,
@@ -78,7 +83,8 @@ impl Platform for Cpu {
             wall_clock_khz: WALL_CLOCK_KHZ,
             integrated: true,
             host_native_atomics: true,
-            cooperative_launch: false,
+            cooperative_launch: true,
+            images: target.processor.has_images(),
         }
     }
 
@@ -124,13 +130,23 @@ impl Platform for Cpu {
         self.arena.unregister_host(range.start as usize..range.end as usize);
     }
 
+    fn virtual_memory(&self) -> Option<&dyn VirtualMemory> {
+        Some(self)
+    }
+
+    fn ipc(&self) -> Option<&dyn Ipc> {
+        Some(self)
+    }
+
     unsafe fn copy(&self, to: Region, from: Region, extent: Extent) -> Result<(), DeviceError> {
+        let _working = WORKING.read();
         // SAFETY: the caller vouches for the memory, and the host reaches all kinds of it.
         unsafe { transfer::copy(to, from, extent, self.threads) };
         Ok(())
     }
 
     unsafe fn fill(&self, to: Region, pattern: Pattern, extent: Extent) -> Result<(), DeviceError> {
+        let _working = WORKING.read();
         // SAFETY: as for `copy`.
         unsafe { transfer::fill(to, pattern, extent, self.threads) };
         Ok(())
@@ -151,6 +167,7 @@ impl Platform for Cpu {
 
     unsafe fn dispatch(&self, kernel: &Executable, dispatch: &Dispatch) -> Result<(), DeviceError> {
         let Executable::Cpu(kernel) = kernel;
+        let _working = WORKING.read();
         // SAFETY: the caller keeps the image loaded and vouches for the kernel.
         unsafe { self.engine.run(kernel, dispatch) }.map_err(|fault| device_error(&fault))
     }

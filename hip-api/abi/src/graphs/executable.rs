@@ -1,39 +1,75 @@
 //! Instantiated graphs.
 
-use hip_api::{Error, ExecutableGraph, GraphError, NodeId, Operation, OperationView};
-use parking_lot::RwLock;
+use std::sync::{Arc, Weak};
 
-use super::{GraphArg, node_in};
+use hip_api::{Error, ExecutableGraph, Graph, GraphError, NodeId, Operation, OperationView};
+use parking_lot::{Mutex, RwLock};
+
+use super::{GraphArg, NodeArg, PART, inherit, node_in};
 use crate::params::{Out, require};
 use crate::registry::{Handle, Handled, Ref, handled};
 use crate::status::{Result, Status};
 use crate::streams::StreamArg;
 
-/// They concern memory nodes, priorities and uploading, none of which changes a launch here.
+const FREE_ON_LAUNCH: u64 = 1;
+/// The others concern priorities and uploading, neither of which changes a launch here.
 const ALL_FLAGS: u64 = 0xf;
+const UPLOAD: u64 = 2;
+const DEVICE_LAUNCH: u64 = 4;
 
 pub struct Executable {
     graph: RwLock<ExecutableGraph>,
     /// The graph whose handles name the nodes, even after an update.
     origin: Handle,
+    /// Where that is.
+    place: (Weak<Mutex<Graph>>, Vec<NodeId>),
     flags: u64,
 }
 
-handled!(Executable, InvalidValue, cached);
+handled!(Executable, InvalidValue);
 
 impl Executable {
-    pub(super) fn replace(&self, node: Handle, operation: Operation) -> Result {
-        Ok(self.graph.write().replace(node_in(self.origin, node), operation)?)
+    /// Lets `act` have a node of the original graph or of any child in it, with the instantiated graph that has it.
+    fn with_node<T>(
+        &self,
+        node: Handle,
+        act: impl FnOnce(&mut ExecutableGraph, NodeId) -> Result<T>,
+    ) -> Result<T> {
+        if node & !PART == self.origin {
+            return act(&mut self.graph.write(), node_in(self.origin, node));
+        }
+        let (NodeArg { graph, id }, (root, path)) = (NodeArg::find(node)?, &self.place);
+        let path = graph
+            .path
+            .strip_prefix(&path[..])
+            .filter(|_| Arc::as_ptr(&graph.root) == root.as_ptr());
+        act(
+            path.ok_or(Status::InvalidValue)?
+                .iter()
+                .try_fold(&mut *self.graph.write(), |graph, &child| graph.child_mut(child))?,
+            id,
+        )
     }
 
-    fn switchable(&self, node: Handle) -> Result<NodeId> {
+    pub(super) fn replace(&self, node: Handle, operation: Operation) -> Result {
+        self.with_node(node, |graph, node| {
+            Ok(graph.replace(node, inherit(operation, graph.operation(node)?)?)?)
+        })
+    }
+
+    fn with_switchable<T>(
+        &self,
+        node: Handle,
+        act: impl FnOnce(&mut ExecutableGraph, NodeId) -> hip_api::Result<T>,
+    ) -> Result<T> {
         use OperationView::{Copy, Fill, Launch};
-        let node = node_in(self.origin, node);
-        require(matches!(
-            self.graph.read().operation(node)?.view(),
-            Launch { .. } | Copy { .. } | Fill { .. }
-        ))
-        .map(|()| node)
+        self.with_node(node, |graph, node| {
+            require(matches!(
+                graph.operation(node)?.view(),
+                Launch { .. } | Copy { .. } | Fill { .. }
+            ))?;
+            Ok(act(graph, node)?)
+        })
     }
 }
 
@@ -43,11 +79,20 @@ pub fn instantiate(out: Out<Handle>, graph: GraphArg) -> Result {
 }
 
 pub fn instantiate_with_flags(out: Out<Handle>, graph: GraphArg, flags: u64) -> Result {
+    require(flags & (UPLOAD | DEVICE_LAUNCH) == 0)?;
+    add_executable(out, graph, flags)
+}
+
+fn add_executable(out: Out<Handle>, graph: GraphArg, flags: u64) -> Result {
     require(flags & !ALL_FLAGS == 0)?;
-    let executable = graph.lock().graph.instantiate()?;
+    let executable = graph.with(|graph| graph.instantiate())?;
+    let executable =
+        if flags & FREE_ON_LAUNCH == 0 { executable } else { executable.freeing_on_launch() };
+    let place = (Arc::downgrade(&graph.root), graph.path.clone());
     out.give(Executable::registry().add(Executable {
         graph: executable.into(),
         origin: graph.handle,
+        place,
         flags,
     }))
 }
@@ -67,7 +112,7 @@ pub fn instantiate_with_params(
 ) -> Result {
     // SAFETY: the flags come in through it.
     let InstantiateParams { flags, .. } = unsafe { params.get() };
-    let outcome = instantiate_with_flags(out, graph, flags);
+    let outcome = add_executable(out, graph, flags);
     params.set(InstantiateParams { failed_node: 0, flags, has_failed: outcome.is_err().into() });
     outcome
 }
@@ -98,10 +143,13 @@ pub fn update(
 ) -> Result {
     const OTHER_TOPOLOGY: u32 = 2;
     const OTHER_NODE_TYPE: u32 = 3;
-    let (node, reason) = match executable.graph.write().update(&graph.lock().graph) {
+    const OTHER_PARAMETERS: u32 = 5;
+    let (node, reason) = match graph.with(|graph| Ok(executable.graph.write().update(graph)))? {
         Ok(()) => (None, 0),
         Err(Error::Graph(GraphError::OtherKind(node))) => (Some(node), OTHER_NODE_TYPE),
         Err(Error::Graph(GraphError::OtherShape(node))) => (node, OTHER_TOPOLOGY),
+        Err(Error::Graph(GraphError::OtherChild(node))) => (Some(node), OTHER_TOPOLOGY),
+        Err(Error::Graph(GraphError::OtherDirection(node))) => (Some(node), OTHER_PARAMETERS),
         Err(_) => (None, OTHER_TOPOLOGY),
     };
     culprit.set(node.map_or(0, |node| graph.handle_of(NodeId(node))));
@@ -110,11 +158,9 @@ pub fn update(
 }
 
 pub fn is_enabled(executable: Ref<Executable>, node: Handle, out: Out<u32>) -> Result {
-    let node = executable.switchable(node)?;
-    out.give(executable.graph.read().is_enabled(node)?.into())
+    out.give(executable.with_switchable(node, |graph, node| graph.is_enabled(node))?.into())
 }
 
 pub fn set_enabled(executable: Ref<Executable>, node: Handle, is_enabled: u32) -> Result {
-    let node = executable.switchable(node)?;
-    Ok(executable.graph.write().set_enabled(node, is_enabled != 0)?)
+    executable.with_switchable(node, |graph, node| graph.set_enabled(node, is_enabled != 0))
 }

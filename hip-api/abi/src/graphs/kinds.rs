@@ -1,94 +1,27 @@
 //! The kinds of node: each is added, read back, and changed in a graph or an instantiated one.
 
+use std::sync::Arc;
+
 use hip_api::{Event, Extent, Operation, OperationView, Pattern, Place};
 
-use super::{Executable, GraphArg, NodeArg};
-use crate::copies::{Described3D, Direction};
+use super::{Executable, GraphArg, GraphObject, KernelNode, NodeArg};
+use crate::contexts::ContextArg;
+use crate::copies::{Described3D, Direction, Driver3D};
 use crate::devices::Context;
-use crate::kernels::Kernel;
-use crate::launches::{self, Passed};
-use crate::params::{Address, Dim3, In, Out, require};
+use crate::params::{Address, In, Out, require};
 use crate::registration::Variable;
 use crate::registry::{Handle, Handled, Ref};
+use crate::shim::Call;
 use crate::status::{Result, Status};
 use crate::streams::HostFunction;
-
-/// What has to be kept beside a node's operation, for reading it back.
-pub enum Note {
-    /// A copy of a kernel's arguments, which the program may write to, and a pointer to each.
-    Arguments { bytes: Box<[u128]>, pointers: Box<[u64]> },
-    /// A copy as the program described it.
-    Copy(Box<Described3D>),
-}
-
-impl Note {
-    pub(super) fn for_clone(&self) -> Option<Self> {
-        if let Self::Copy(described) = self { Some(Self::Copy(described.clone())) } else { None }
-    }
-}
-
-pub(super) type Made = (Operation, Option<Note>);
+use crate::values::{Batch, BatchNode};
 
 /// The C description of one kind of node.
 pub trait NodeParams: Sized {
-    fn make(self) -> Result<Made>;
+    fn make(self) -> Result<Operation>;
 
-    /// Nothing, if the operation is of another kind.
-    fn describe(operation: &Operation, note: &mut Option<Note>) -> Option<Self>;
-}
-
-/// `hipKernelNodeParams`.
-#[repr(C)]
-pub struct KernelNode {
-    block: Dim3,
-    extra: Address,
-    kernel: Handle,
-    grid: Dim3,
-    pointers: Address,
-    shared_bytes: u32,
-}
-
-impl NodeParams for KernelNode {
-    fn make(self) -> Result<Made> {
-        let Self { block, extra, kernel, grid, pointers, shared_bytes } = self;
-        let shape = launches::blocks(grid, block, shared_bytes as usize);
-        let kernel = Kernel::registry().get(kernel)?;
-        Ok((Passed { pointers, extra }.operation(&kernel, Context::current()?, shape)?, None))
-    }
-
-    fn describe(operation: &Operation, note: &mut Option<Note>) -> Option<Self> {
-        let OperationView::Launch { kernel, grid, block, shared_bytes, arguments } =
-            operation.view()
-        else {
-            return None;
-        };
-        let copy_arguments = || {
-            let mut bytes =
-                vec![0u128; arguments.len().div_ceil(size_of::<u128>())].into_boxed_slice();
-            bytemuck::cast_slice_mut(&mut bytes)[..arguments.len()].copy_from_slice(arguments);
-            let start = bytes.as_mut_ptr().expose_provenance() as u64;
-            let pointers = kernel
-                .metadata()
-                .arguments
-                .iter()
-                .map(|argument| start + u64::from(argument.offset))
-                .collect();
-            Note::Arguments { bytes, pointers }
-        };
-        let Note::Arguments { pointers, .. } = note.get_or_insert_with(copy_arguments) else {
-            return None;
-        };
-        let (pointers, [kernel, _]) =
-            (Address(pointers.as_mut_ptr().expose_provenance() as u64), operation.label());
-        Some(Self {
-            block: Dim3(block),
-            extra: Address::NULL,
-            kernel,
-            grid: Dim3(grid),
-            pointers,
-            shared_bytes,
-        })
-    }
+    /// Nothing, if the node's operation is of another kind.
+    fn describe(operation: &Operation, node: &NodeArg) -> Option<Self>;
 }
 
 /// `hipMemsetParams`.
@@ -103,7 +36,7 @@ pub struct FillNode {
 }
 
 impl NodeParams for FillNode {
-    fn make(self) -> Result<Made> {
+    fn make(self) -> Result<Operation> {
         let pattern = match self.element_bytes {
             1 => Pattern::U8(self.value as u8),
             2 => Pattern::U16(self.value as u16),
@@ -112,33 +45,26 @@ impl NodeParams for FillNode {
         };
         require(self.elements != 0 && self.height != 0)?;
         let extent = Extent {
-            width: self.elements.saturating_mul(self.element_bytes as usize),
+            width: self.elements.saturating_mul(pattern.size()),
             height: self.height,
             depth: 1,
         };
-        Ok((
-            Operation::fill(
-                Context::current()?,
-                Place::pitched(self.to.0, self.pitch),
-                pattern,
-                extent,
-            )?,
-            None,
-        ))
+        Operation::fill(Context::current()?, Place::pitched(self.to.0, self.pitch), pattern, extent)
+            .map_err(|_| Status::InvalidValue)
     }
 
-    fn describe(operation: &Operation, _: &mut Option<Note>) -> Option<Self> {
+    fn describe(operation: &Operation, _: &NodeArg) -> Option<Self> {
         let OperationView::Fill { to, pattern, extent } = operation.view() else { return None };
-        let (element_bytes, value) = match pattern {
-            Pattern::U8(value) => (1, value.into()),
-            Pattern::U16(value) => (2, value.into()),
-            Pattern::U32(value) => (4, value),
+        let value = match pattern {
+            Pattern::U8(value) => value.into(),
+            Pattern::U16(value) => value.into(),
+            Pattern::U32(value) => value,
         };
-        let (height, elements) = (extent.height, extent.width / element_bytes as usize);
+        let (element_bytes, elements) = (pattern.size() as u32, extent.width / pattern.size());
         Some(Self {
             to: Address(to.address),
             element_bytes,
-            height,
+            height: extent.height,
             pitch: to.row_pitch,
             value,
             elements,
@@ -146,18 +72,80 @@ impl NodeParams for FillNode {
     }
 }
 
+/// `HIP_MEMSET_NODE_PARAMS`, which the driver-style calls took in HIP 6.
+#[repr(C)]
+struct DriverFillNode {
+    to: Address,
+    pitch: usize,
+    value: u32,
+    element_bytes: u32,
+    elements: usize,
+    height: usize,
+}
+
+fn driver_fill(params: Out<FillNode>, call: Call) -> In<FillNode> {
+    if call.major >= 7 {
+        // SAFETY: the C caller passes the layout of its version.
+        return In(unsafe { params.get() });
+    }
+    // SAFETY: likewise.
+    let DriverFillNode { to, pitch, value, element_bytes, elements, height } =
+        unsafe { params.cast().get() };
+    In(FillNode { to, element_bytes, height, pitch, value, elements })
+}
+
+pub fn add_driver_fill(
+    out: Out<Handle>,
+    graph: GraphArg,
+    after: Address,
+    count: usize,
+    params: Out<FillNode>,
+    call: Call,
+) -> Result {
+    add(out, graph, after, count, driver_fill(params, call))
+}
+
+pub fn set_instantiated_driver_fill(
+    executable: Ref<Executable>,
+    node: Handle,
+    params: Out<FillNode>,
+    call: Call,
+) -> Result {
+    set_instantiated(executable, node, driver_fill(params, call))
+}
+
 impl NodeParams for Described3D {
-    fn make(self) -> Result<Made> {
-        Ok((self.operation(Context::current()?)?, Some(Note::Copy(Box::new(self)))))
+    fn make(self) -> Result<Operation> {
+        Ok(self.transfer()?.operation(Context::current()?)?.noted(Arc::new(self)))
     }
 
-    fn describe(operation: &Operation, note: &mut Option<Note>) -> Option<Self> {
-        match (operation.view(), note) {
-            (_, Some(Note::Copy(described))) => Some(**described),
-            (OperationView::Copy { to, from, extent }, _) => Some(Self::new(to, from, extent)),
-            _ => None,
-        }
+    fn describe(operation: &Operation, _: &NodeArg) -> Option<Self> {
+        let OperationView::Copy { to, from, extent } = operation.view() else { return None };
+        Some(operation.note().copied().unwrap_or_else(|| Self::new(to, from, extent)))
     }
+}
+
+impl NodeParams for Driver3D<u64> {
+    fn make(self) -> Result<Operation> {
+        Ok(self.transfer()?.operation(Context::current()?)?.noted(Arc::new(self)))
+    }
+
+    fn describe(operation: &Operation, _: &NodeArg) -> Option<Self> {
+        let OperationView::Copy { to, from, extent } = operation.view() else { return None };
+        Some(operation.note().copied().unwrap_or_else(|| Self::new(to, from, extent)))
+    }
+}
+
+pub fn add_driver_copy(
+    out: Out<Handle>,
+    graph: GraphArg,
+    after: Address,
+    count: usize,
+    params: In<Driver3D<u64>>,
+    context: Handle,
+) -> Result {
+    ContextArg::find(context).map_err(|_| Status::InvalidValue)?;
+    add(out, graph, after, count, params)
 }
 
 /// `hipHostNodeParams`.
@@ -168,46 +156,22 @@ pub struct HostNode {
 }
 
 impl NodeParams for HostNode {
-    fn make(self) -> Result<Made> {
-        Ok((self.function.operation(self.data)?, None))
+    fn make(self) -> Result<Operation> {
+        self.function.operation(self.data)
     }
 
-    fn describe(operation: &Operation, _: &mut Option<Note>) -> Option<Self> {
+    fn describe(operation: &Operation, _: &NodeArg) -> Option<Self> {
         HostFunction::of(operation).map(|(function, data)| Self { function, data })
     }
 }
 
-impl NodeArg {
-    fn replace(&self, (operation, note): Made) -> Result {
-        let object = &mut *self.graph.lock();
-        object.graph.replace(self.id, operation)?;
-        let old = object.notes.remove(&self.id);
-        let note =
-            note.or(old.and_then(|old| old.refreshed(object.graph.operation(self.id).ok()?)));
-        object.notes.extend(note.map(|note| (self.id, note)));
-        Ok(())
+impl NodeParams for BatchNode {
+    fn make(self) -> Result<Operation> {
+        self.operation(Context::current()?)
     }
-}
 
-impl Note {
-    /// Programs read a kernel's parameters once, and then change and set them again and again. So the memory
-    /// that they were given stays, with the new arguments in it, as long as those fit it.
-    fn refreshed(mut self, operation: &Operation) -> Option<Self> {
-        let (Self::Arguments { bytes, pointers }, OperationView::Launch { kernel, arguments, .. }) =
-            (&mut self, operation.view())
-        else {
-            return None;
-        };
-        let (start, layout) = (bytes.as_ptr().addr() as u64, &kernel.metadata().arguments);
-        (pointers.len() == layout.len()).then_some(())?;
-        bytemuck::cast_slice_mut::<_, u8>(bytes)
-            .get_mut(..arguments.len())?
-            .copy_from_slice(arguments);
-        pointers
-            .iter_mut()
-            .zip(layout)
-            .for_each(|(pointer, argument)| *pointer = start + u64::from(argument.offset));
-        Some(self)
+    fn describe(operation: &Operation, _: &NodeArg) -> Option<Self> {
+        operation.note().map(Batch::described)
     }
 }
 
@@ -218,15 +182,11 @@ pub fn add<P: NodeParams>(
     count: usize,
     In(params): In<P>,
 ) -> Result {
-    out.give(graph.add(params.make()?, after, count)?)
+    out.give(graph.add_node(params.make()?, after, count)?)
 }
 
 pub fn get<P: NodeParams>(node: NodeArg, out: Out<P>) -> Result {
-    let object = &mut *node.graph.lock();
-    let mut note = object.notes.remove(&node.id);
-    let described = P::describe(object.graph.operation(node.id)?, &mut note);
-    object.notes.extend(note.map(|note| (node.id, note)));
-    out.give(described.ok_or(Status::InvalidValue)?)
+    out.give(P::describe(&node.operation()?, &node).ok_or(Status::InvalidValue)?)
 }
 
 pub fn set<P: NodeParams>(node: NodeArg, In(params): In<P>) -> Result {
@@ -238,91 +198,192 @@ pub fn set_instantiated<P: NodeParams>(
     node: Handle,
     In(params): In<P>,
 ) -> Result {
-    executable.replace(node, params.make()?.0)
+    executable.replace(node, params.make()?)
 }
 
-/// Defines the three handlers of a kind that C describes by loose arguments.
+/// Defines the three handlers of a kind that C describes by loose arguments, from a function that makes its operation.
 macro_rules! loose_kind {
-    ($add:ident, $set:ident, $set_instantiated:ident, |$($argument:ident: $type:ty),+| $operation:expr) => {
+    ($add:ident, $set:ident, $set_instantiated:ident = $make:ident($($argument:ident: $type:ty),+)) => {
         #[allow(clippy::too_many_arguments, reason = "HIP's signature")]
         pub fn $add(out: Out<Handle>, graph: GraphArg, after: Address, count: usize, $($argument: $type),+) -> Result {
-            out.give(graph.add(($operation, None), after, count)?)
+            out.give(graph.add_node($make($($argument),+)?, after, count)?)
         }
 
         pub fn $set(node: NodeArg, $($argument: $type),+) -> Result {
-            node.replace(($operation, None))
+            node.replace($make($($argument),+)?)
         }
 
         pub fn $set_instantiated(executable: Ref<Executable>, node: Handle, $($argument: $type),+) -> Result {
-            executable.replace(node, $operation)
+            executable.replace(node, $make($($argument),+)?)
         }
     };
 }
 
 fn linear(to: Address, from: Address, size: usize, direction: Direction) -> Result<Operation> {
-    direction.copy(
-        Context::current()?,
-        Place::linear(to.0),
-        Place::linear(from.0),
-        Extent::linear(size),
-    )
+    require(size != 0 && to != from)?;
+    Described3D::linear(to, from, size, direction).make()
 }
 
-fn of_event(event: Handle, make: fn(std::sync::Arc<Event>) -> Operation) -> Result<Operation> {
+fn to_symbol(
+    to: Ref<Variable>,
+    from: Address,
+    size: usize,
+    offset: usize,
+    direction: Direction,
+) -> Result<Operation> {
+    linear(to.part(Context::current()?, size, offset)?, from, size, direction.to_device()?)
+}
+
+fn from_symbol(
+    to: Address,
+    from: Ref<Variable>,
+    size: usize,
+    offset: usize,
+    direction: Direction,
+) -> Result<Operation> {
+    linear(to, from.part(Context::current()?, size, offset)?, size, direction.out_of_device()?)
+}
+
+fn of_event(event: Handle, make: fn(Arc<Event>) -> Operation) -> Result<Operation> {
     let found = Event::registry().get(event).map_err(|_| Status::InvalidValue)?;
     Ok(make(found.share()).labelled([event, 0]))
 }
 
-loose_kind!(
-    add_linear_copy,
-    set_linear_copy,
-    set_instantiated_linear_copy,
-    |to: Address, from: Address, size: usize, direction: Direction| linear(
-        to, from, size, direction
-    )?
-);
-loose_kind!(
-    add_copy_to_symbol,
-    set_copy_to_symbol,
-    set_instantiated_copy_to_symbol,
-    |to: Ref<Variable>, from: Address, size: usize, offset: usize, direction: Direction| linear(
-        to.part(Context::current()?, size, offset)?,
-        from,
-        size,
-        direction
-    )?
-);
-loose_kind!(
-    add_copy_from_symbol,
-    set_copy_from_symbol,
-    set_instantiated_copy_from_symbol,
-    |to: Address, from: Ref<Variable>, size: usize, offset: usize, direction: Direction| linear(
-        to,
-        from.part(Context::current()?, size, offset)?,
-        size,
-        direction
-    )?
-);
-loose_kind!(add_record, set_record, set_instantiated_record, |event: Handle| of_event(
-    event,
-    Operation::record
-)?);
-loose_kind!(add_wait, set_wait, set_instantiated_wait, |event: Handle| of_event(
-    event,
-    Operation::wait_for
-)?);
+fn record(event: Handle) -> Result<Operation> {
+    of_event(event, Operation::record)
+}
+
+fn wait(event: Handle) -> Result<Operation> {
+    of_event(event, Operation::wait_for)
+}
+
+fn child(graph: Handle) -> Result<Operation> {
+    let graph = GraphObject::registry().get(graph)?.with(|graph| Ok(graph.clone()))?;
+    if graph.has_memory_nodes() {
+        return Err(Status::NotSupported);
+    }
+    Ok(Operation::child(graph)?)
+}
+
+loose_kind! { add_linear_copy, set_linear_copy, set_instantiated_linear_copy = linear(to: Address, from: Address, size: usize, direction: Direction) }
+loose_kind! {
+    add_copy_to_symbol, set_copy_to_symbol, set_instantiated_copy_to_symbol =
+    to_symbol(to: Ref<Variable>, from: Address, size: usize, offset: usize, direction: Direction)
+}
+loose_kind! {
+    add_copy_from_symbol, set_copy_from_symbol, set_instantiated_copy_from_symbol =
+    from_symbol(to: Address, from: Ref<Variable>, size: usize, offset: usize, direction: Direction)
+}
+loose_kind! { add_record, set_record, set_instantiated_record = record(event: Handle) }
+loose_kind! { add_wait, set_wait, set_instantiated_wait = wait(event: Handle) }
+loose_kind! { add_child, set_child, set_instantiated_child = child(graph: Handle) }
 
 pub fn recorded_event(node: NodeArg, out: Out<Handle>) -> Result {
-    give_event(node, out, |view| matches!(view, OperationView::RecordEvent))
+    give_event(node, out, RECORD)
 }
 
 pub fn awaited_event(node: NodeArg, out: Out<Handle>) -> Result {
-    give_event(node, out, |view| matches!(view, OperationView::WaitForEvent))
+    give_event(node, out, WAIT)
 }
 
-fn give_event(node: NodeArg, out: Out<Handle>, is_right_kind: fn(OperationView) -> bool) -> Result {
-    let object = node.graph.lock();
-    let operation = object.graph.operation(node.id)?;
-    require(is_right_kind(operation.view()))?;
+fn give_event(node: NodeArg, out: Out<Handle>, kind: u32) -> Result {
+    let operation = node.operation()?;
+    require(kind_of(&operation) == kind)?;
     out.give(operation.label()[0])
+}
+
+// `hipGraphNodeType`.
+const KERNEL: u32 = 0;
+const COPY: u32 = 1;
+const FILL: u32 = 2;
+const HOST: u32 = 3;
+pub(super) const CHILD: u32 = 4;
+const EMPTY: u32 = 5;
+const WAIT: u32 = 6;
+const RECORD: u32 = 7;
+const SEMAPHORE_SIGNAL: u32 = 8;
+const SEMAPHORE_WAIT: u32 = 9;
+const ALLOCATE: u32 = 10;
+const FREE: u32 = 11;
+const BATCH: u32 = 14;
+
+pub(super) fn kind_of(operation: &Operation) -> u32 {
+    match operation.view() {
+        OperationView::Launch { .. } => KERNEL,
+        OperationView::Copy { .. } => COPY,
+        OperationView::Fill { .. } => FILL,
+        OperationView::Host => HOST,
+        OperationView::Child(_) if operation.note::<Batch>().is_none() => CHILD,
+        OperationView::Nothing => EMPTY,
+        OperationView::WaitForEvent => WAIT,
+        OperationView::RecordEvent => RECORD,
+        OperationView::Allocate { .. } => ALLOCATE,
+        OperationView::Free { .. } => FREE,
+        OperationView::Child(_) | OperationView::Value => BATCH,
+    }
+}
+
+pub fn kind(node: NodeArg, out: Out<u32>) -> Result {
+    out.give(kind_of(&node.operation()?))
+}
+
+/// `hipGraphNodeParams`, up to its union of all kinds.
+#[repr(C)]
+pub struct AnyNode {
+    kind: u32,
+    reserved: [u32; 3],
+}
+
+/// `hipMemcpyNodeParams`.
+#[repr(C)]
+struct CopyNode {
+    reserved: [u32; 4],
+    copy: Described3D,
+}
+
+fn make_any(params: &Out<AnyNode>) -> Result<Operation> {
+    // SAFETY: the C caller passes a kind, and the member of the union that goes with it.
+    unsafe {
+        match params.get().kind {
+            KERNEL => params.next::<KernelNode>().get().make(),
+            COPY => params.next::<CopyNode>().get().copy.make(),
+            FILL => params.next::<FillNode>().get().make(),
+            HOST => params.next::<HostNode>().get().make(),
+            CHILD => child(params.next().get()),
+            EMPTY => Ok(Operation::NOTHING),
+            WAIT => wait(params.next().get()),
+            RECORD => record(params.next().get()),
+            SEMAPHORE_SIGNAL | SEMAPHORE_WAIT | ALLOCATE | FREE => Err(Status::NotSupported),
+            _ => Err(Status::InvalidValue),
+        }
+    }
+}
+
+pub fn add_any(
+    out: Out<Handle>,
+    graph: GraphArg,
+    after: Address,
+    count: usize,
+    params: Out<AnyNode>,
+) -> Result {
+    // SAFETY: as in `make_any`.
+    unsafe {
+        match params.get().kind {
+            ALLOCATE => super::add_allocation(out, graph, after, count, params.next()),
+            FREE => super::add_free(out, graph, after, count, params.next().get()),
+            _ => out.give(graph.add_node(make_any(&params)?, after, count)?),
+        }
+    }
+}
+
+pub fn set_any(node: NodeArg, params: Out<AnyNode>) -> Result {
+    node.replace(make_any(&params)?)
+}
+
+pub fn set_instantiated_any(
+    executable: Ref<Executable>,
+    node: Handle,
+    params: Out<AnyNode>,
+) -> Result {
+    executable.replace(node, make_any(&params)?)
 }

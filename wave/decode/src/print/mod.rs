@@ -23,7 +23,7 @@ impl Display for Inst {
             Body::Ds(ds) => line.ds(ds),
             Body::Flat(flat) => line.flat(flat),
             Body::Buffer(buffer) => line.buffer(buffer),
-            Body::Opaque => Ok(()),
+            Body::Image(_) | Body::Opaque => Ok(()),
         }
     }
 }

@@ -21,6 +21,9 @@ impl Wave<'_> {
             }
             return Some(());
         }
+        if name.contains("_format_") {
+            return self.formatted_buffer_access(name, buffer);
+        }
         let action = Action::parse(name, buffer.data, buffer.data, buffer.glc, buffer.slc)
             .filter(|_| !buffer.lds && !buffer.tfe)?;
         let (b, exec, resource) = (self.b, self.exec(), buffer.resource?);

@@ -31,6 +31,9 @@ fn swizzled_lane(lane: Expr<'_>, pattern: u32) -> Expr<'_> {
 
 impl<'b> Wave<'b> {
     pub(crate) fn lds(&mut self, name: &str, ds: &Ds) -> Option<()> {
+        if name == "gws_barrier" {
+            return self.gws_barrier(ds);
+        }
         let (verb, rest) = name.split_once('_').filter(|_| !ds.gds)?;
         let base = self.read_word(ds.address?, 0)?;
         let address = base + u32::from(ds.offset);

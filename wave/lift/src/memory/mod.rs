@@ -2,6 +2,7 @@
 
 mod buffer;
 mod flat;
+mod gws;
 mod lds;
 mod scalar;
 
@@ -225,7 +226,7 @@ impl<'b> Wave<'b> {
     }
 
     /// The 48-bit address at the start of a buffer resource.
-    fn resource_base(&mut self, resource: Operand) -> Option<Expr<'b>> {
+    pub(crate) fn resource_base(&mut self, resource: Operand) -> Option<Expr<'b>> {
         Some(self.read_words(resource, 0, Type::B64)? & 0xffff_ffff_ffffu64)
     }
 }

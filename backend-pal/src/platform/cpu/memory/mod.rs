@@ -11,11 +11,14 @@ mod slabs;
 mod tests;
 
 use std::collections::VecDeque;
+use std::io;
 use std::ops::Range;
 
+use amd_common::shared_file::FileName;
 use rustc_hash::FxHashMap;
 
-use self::pages::{HUGE_PAGE, PAGE, Pages, Span};
+use self::pages::{HUGE_PAGE, Pages};
+pub(super) use self::pages::{PAGE, SharedPages, Span};
 use self::slabs::{MAX_SMALL, Slabs};
 
 /// The least alignment of any allocation.
@@ -29,7 +32,8 @@ const STAGGERS: usize = 16;
 
 pub(super) struct Allocator {
     pages: Pages,
-    slabs: Slabs,
+    /// For device memory, then for what the host may write. Only the first can be moved, to be exported.
+    slabs: [Slabs; 2],
     /// By the address that was handed out.
     blocks: FxHashMap<usize, Block>,
     /// Oldest first.
@@ -79,12 +83,12 @@ impl Allocator {
     }
 
     pub fn allocate(&mut self, size: usize) -> Option<usize> {
-        self.allocate_aligned(size, ALIGN)
+        self.allocate_aligned(size, ALIGN, false)
     }
 
-    /// Like [`allocate`](Self::allocate), but aligned to a page if it is as large as one.
+    /// Like [`allocate`](Self::allocate), for memory that the host uses. It is aligned to a page if it is as large as one.
     pub fn allocate_pages(&mut self, size: usize) -> Option<usize> {
-        self.allocate_aligned(size, if size < PAGE { ALIGN } else { PAGE })
+        self.allocate_aligned(size, if size < PAGE { ALIGN } else { PAGE }, true)
     }
 
     /// A block of zeroes at the start of its own pages. `align` is at most a huge page.
@@ -96,7 +100,9 @@ impl Allocator {
 
     /// Frees an allocation. Anything else must not be passed.
     pub fn free(&mut self, address: usize) {
-        if let Some(slot_size) = self.slabs.free(address, &mut self.pages) {
+        if let Some(slot_size) =
+            self.slabs.iter_mut().find_map(|slabs| slabs.free(address, &mut self.pages))
+        {
             self.used -= slot_size;
         } else if let Some(block) = self.blocks.remove(&address) {
             self.used -= block.size;
@@ -104,14 +110,52 @@ impl Allocator {
         }
     }
 
-    fn allocate_aligned(&mut self, size: usize, align: usize) -> Option<usize> {
+    pub fn pages(&mut self) -> &mut Pages {
+        &mut self.pages
+    }
+
+    /// Counts memory from elsewhere as used, unless that would pass the limit.
+    pub fn charge(&mut self, size: usize) -> Option<()> {
+        self.admit(size).map(|size| self.used += size)
+    }
+
+    /// Undoes [`charge`](Self::charge).
+    pub fn refund(&mut self, size: usize) {
+        self.used -= size.next_multiple_of(ALIGN);
+    }
+
+    /// Lets other processes open a device allocation, which nothing may use meanwhile. Gives its file and its offset there.
+    pub fn export(&mut self, address: usize) -> io::Result<(FileName, usize)> {
+        let block = self.blocks.get_mut(&address).map(|block| {
+            block.cacheable = false;
+            &block.span
+        });
+        self.pages
+            .export(block.or(self.slabs[0].span_of(address)).ok_or(io::ErrorKind::NotFound)?)?;
+        Ok(self.pages.exported(address).ok_or(io::ErrorKind::NotFound)?)
+    }
+
+    /// An allocation that is the part of `pages` from `offset` on.
+    pub fn import(&mut self, pages: &SharedPages, offset: usize) -> Option<usize> {
+        let span = self.pages.import(pages)?;
+        Some(self.hand_out(Block {
+            address: span.start() + offset,
+            span,
+            size: 0,
+            cacheable: false,
+        }))
+    }
+
+    fn allocate_aligned(&mut self, size: usize, align: usize, is_for_host: bool) -> Option<usize> {
         if size > MAX_SMALL {
             let size = self.admit(size)?;
             let block = self.reuse(size, align).or_else(|| self.allocate_block(size, align))?;
             return Some(self.hand_out(block));
         }
         let slot_size = self.admit(slabs::slot_size(size, align == PAGE))?;
-        let address = self.retrying(|this| this.slabs.allocate(slot_size, &mut this.pages))?;
+        let address = self.retrying(|this| {
+            this.slabs[usize::from(is_for_host)].allocate(slot_size, &mut this.pages)
+        })?;
         self.used += slot_size;
         Some(address)
     }

@@ -66,6 +66,11 @@ impl Slabs {
         Some(start + usize::from(slot) * slot_size)
     }
 
+    /// The slab that holds `address`.
+    pub fn span_of(&self, address: usize) -> Option<&Span> {
+        self.by_start.get(&(address - address % SLAB)).map(|slab| &slab.span)
+    }
+
     /// Frees a slot and returns its size, unless `address` is in no slab.
     pub fn free(&mut self, address: usize, pages: &mut Pages) -> Option<usize> {
         let start = address - address % SLAB;

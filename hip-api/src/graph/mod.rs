@@ -2,10 +2,27 @@
 //!
 //! A node is any [`Operation`], so whatever a stream can run, a graph can hold.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::mem::discriminant;
+mod capture;
+mod executable;
+mod memory;
 
+use std::any::Any;
+use std::collections::BTreeSet;
+use std::mem::discriminant;
+use std::sync::Arc;
+
+pub use self::capture::{CaptureMode, CapturePoint, CaptureStatus, SharedGraph};
+pub(crate) use self::capture::{Captures, Mark};
+pub use self::executable::ExecutableGraph;
+pub(crate) use self::memory::{GraphHeap, GraphMemory};
+use crate::operation::Work;
 use crate::{GraphError, Operation, Result};
+
+/// How many levels of child graphs there can be.
+pub const MAX_GRAPH_NESTING: usize = 128;
+
+/// Anything that has to live as long as some work may run.
+pub type Keepsake = Arc<dyn Any + Send + Sync>;
 
 /// A node's place in its graph: nodes are numbered from 0 as they are added, and no number is used again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,30 +37,29 @@ pub struct Graph {
     edges: BTreeSet<(NodeId, NodeId)>,
     /// The same pairs, with the later node first.
     back_edges: BTreeSet<(NodeId, NodeId)>,
+    keepsakes: Vec<Keepsake>,
+    /// How many levels of children it has been given.
+    nesting: usize,
 }
 
-/// A snapshot of a [`Graph`], for [`Stream::launch_graph`](crate::Stream::launch_graph). Its operations can be
-/// changed, but not its shape.
-pub struct ExecutableGraph {
-    /// In the order in which they run.
-    steps: Box<[Step]>,
-    places: BTreeMap<NodeId, usize>,
-}
-
-struct Step {
-    operation: Operation,
-    is_enabled: bool,
-    /// The places of its dependencies, sorted.
-    after: Box<[usize]>,
+impl Operation {
+    /// Runs all of a graph.
+    pub fn child(graph: Graph) -> Result<Self> {
+        if graph.nesting == MAX_GRAPH_NESTING {
+            return Err(GraphError::TooDeep.into());
+        }
+        Ok(Self::new(Work::Child(Arc::new(graph))))
+    }
 }
 
 impl Graph {
     /// Adds a node that runs after each of `dependencies`.
     pub fn add(&mut self, operation: Operation, dependencies: &[NodeId]) -> Result<NodeId> {
-        dependencies.iter().try_for_each(|&node| self.operation(node).map(drop))?;
+        self.check_nodes(dependencies)?;
         let node = self.next_node();
         self.insert_edges(dependencies.iter().map(|&earlier| (earlier, node)))?;
-        self.operations.push(Some(operation));
+        self.operations.push(None);
+        self.store(node, operation);
         Ok(node)
     }
 
@@ -74,15 +90,35 @@ impl Graph {
     /// Gives a node another operation of the same kind.
     pub fn replace(&mut self, node: NodeId, operation: Operation) -> Result {
         check_kind(node, self.operation(node)?, &operation)?;
-        self.operations[node.0] = Some(operation);
+        self.store(node, operation);
         Ok(())
+    }
+
+    /// The graph of a [child](Operation::child) node.
+    pub fn child_mut(&mut self, node: NodeId) -> Result<&mut Self> {
+        match self
+            .operations
+            .get_mut(node.0)
+            .and_then(Option::as_mut)
+            .map(|operation| &mut operation.work)
+        {
+            Some(Work::Child(graph)) => Ok(Arc::make_mut(graph)),
+            Some(_) => Err(GraphError::OtherKind(node.0).into()),
+            None => Err(GraphError::NoSuchNode(node.0).into()),
+        }
+    }
+
+    /// What the graph keeps alive. So do its clones, what is instantiated from it, and their launches until they end.
+    pub fn keepsakes(&mut self) -> &mut Vec<Keepsake> {
+        &mut self.keepsakes
     }
 
     /// Makes the second node of each pair run after the first. On an error, none is added.
     pub fn add_edges(&mut self, edges: &[(NodeId, NodeId)]) -> Result {
-        edges.iter().try_for_each(|&(earlier, later)| {
-            self.operation(earlier).and(self.operation(later)).map(drop)
-        })?;
+        edges.iter().try_for_each(|&(earlier, later)| self.check_nodes(&[earlier, later]))?;
+        if edges.iter().any(|(earlier, later)| earlier == later) {
+            return Err(GraphError::Cycle.into());
+        }
         Ok(self.insert_edges(edges.iter().copied())?)
     }
 
@@ -129,31 +165,9 @@ impl Graph {
         paired_with(&self.edges, node)
     }
 
-    /// Puts the nodes in an order that honours every edge, earlier nodes first where it is free.
+    /// Makes a snapshot of the graph that can be launched.
     pub fn instantiate(&self) -> Result<ExecutableGraph> {
-        let mut unmet = vec![0usize; self.operations.len()];
-        for (_, later) in &self.edges {
-            unmet[later.0] += 1;
-        }
-        let (mut ready, mut steps, mut places) =
-            (BTreeSet::from_iter(self.roots()), Vec::new(), BTreeMap::new());
-        while let Some(node) = ready.pop_first() {
-            let mut after: Box<[_]> =
-                self.dependencies(node).map(|earlier| places[&earlier]).collect();
-            after.sort_unstable();
-            places.insert(node, steps.len());
-            steps.push(Step { operation: self.operation(node)?.clone(), is_enabled: true, after });
-            for later in self.dependents(node) {
-                unmet[later.0] -= 1;
-                if unmet[later.0] == 0 {
-                    ready.insert(later);
-                }
-            }
-        }
-        match steps.len() == self.nodes().len() {
-            true => Ok(ExecutableGraph { steps: steps.into(), places }),
-            false => Err(GraphError::Cycle.into()),
-        }
+        ExecutableGraph::new(self, 0)
     }
 
     /// The graph in Graphviz's language.
@@ -168,6 +182,17 @@ impl Graph {
         format!("digraph {{\n{}}}\n", nodes.chain(edges).collect::<String>())
     }
 
+    fn check_nodes(&self, nodes: &[NodeId]) -> Result {
+        nodes.iter().try_for_each(|&node| self.operation(node).map(drop))
+    }
+
+    fn store(&mut self, node: NodeId, operation: Operation) {
+        if let Work::Child(child) = &operation.work {
+            self.nesting = self.nesting.max(child.nesting + 1);
+        }
+        self.operations[node.0] = Some(operation);
+    }
+
     fn insert_edges(
         &mut self,
         mut edges: impl Iterator<Item = (NodeId, NodeId)>,
@@ -179,59 +204,6 @@ impl Graph {
         self.back_edges.extend(new.iter().map(|&(earlier, later)| (later, earlier)));
         self.edges.extend(new);
         Ok(())
-    }
-}
-
-impl ExecutableGraph {
-    /// What a node of the instantiated graph does here.
-    pub fn operation(&self, node: NodeId) -> Result<&Operation> {
-        Ok(&self.steps[self.place(node)?].operation)
-    }
-
-    /// Gives a node another operation of the same kind, for later launches.
-    pub fn replace(&mut self, node: NodeId, operation: Operation) -> Result {
-        check_kind(node, self.operation(node)?, &operation)?;
-        self.steps[self.place(node)?].operation = operation;
-        Ok(())
-    }
-
-    /// Takes the operations of a graph that has the same shape. On an error, none is taken.
-    pub fn update(&mut self, graph: &Graph) -> Result {
-        let new = graph.instantiate()?;
-        if new.steps.len() != self.steps.len() {
-            return Err(GraphError::OtherShape(None).into());
-        }
-        for (&node, &place) in &new.places {
-            let (ours, theirs) = (&self.steps[place], &new.steps[place]);
-            check_kind(node, &ours.operation, &theirs.operation)?;
-            if ours.after != theirs.after {
-                return Err(GraphError::OtherShape(Some(node.0)).into());
-            }
-        }
-        self.steps
-            .iter_mut()
-            .zip(new.steps)
-            .for_each(|(ours, theirs)| ours.operation = theirs.operation);
-        Ok(())
-    }
-
-    /// Whether launches run this node.
-    pub fn is_enabled(&self, node: NodeId) -> Result<bool> {
-        Ok(self.steps[self.place(node)?].is_enabled)
-    }
-
-    /// Makes later launches run this node, or pass over it.
-    pub fn set_enabled(&mut self, node: NodeId, is_enabled: bool) -> Result {
-        self.steps[self.place(node)?].is_enabled = is_enabled;
-        Ok(())
-    }
-
-    pub(crate) fn operations(&self) -> impl Iterator<Item = &Operation> {
-        self.steps.iter().filter(|step| step.is_enabled).map(|step| &step.operation)
-    }
-
-    fn place(&self, node: NodeId) -> Result<usize, GraphError> {
-        self.places.get(&node).copied().ok_or(GraphError::NoSuchNode(node.0))
     }
 }
 
