@@ -207,6 +207,9 @@ impl Device {
             return Err(MemoryError::Null.into());
         }
         let range = start..start.checked_add(size as u64).ok_or(MemoryError::OutOfBounds(start))?;
+        if !is_mapped(&range) {
+            return Err(MemoryError::NotMapped(start).into());
+        }
         if self.0.shared.allocations.overlaps(range.clone()) {
             return Err(MemoryError::AlreadyRegistered(start).into());
         }
@@ -363,4 +366,18 @@ impl Device {
     pub(crate) fn shared(&self) -> &Shared {
         &self.0.shared
     }
+}
+
+/// Whether the process has memory at all these addresses.
+fn is_mapped(range: &Range<u64>) -> bool {
+    let start = range.start - range.start % rustix::param::page_size() as u64;
+    // SAFETY: with this flag the call changes nothing, and takes any address.
+    unsafe {
+        rustix::mm::msync(
+            start as *mut _,
+            (range.end - start) as usize,
+            rustix::mm::MsyncFlags::ASYNC,
+        )
+    }
+    .is_ok()
 }

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 
 use crate::graph::Mark;
 use crate::ipc::SharedCounts;
+use crate::pool::Moment;
 use crate::{CaptureError, Device, Error, Result, SharedEventName, Stream};
 
 /// The point in a stream where it was last [recorded](crate::Stream::record). Until then it counts
@@ -21,7 +22,7 @@ pub struct Event {
 #[derive(Clone)]
 pub(crate) enum Record {
     Never,
-    Queued(Arc<dyn Fence>),
+    Queued(Moment, Arc<dyn Fence>),
     Captured(Mark),
 }
 
@@ -80,7 +81,9 @@ impl Event {
 
     pub(crate) fn get(&self) -> Record {
         match (self.record.lock().clone(), &self.shared) {
-            (Record::Never | Record::Queued(_), Some(shared)) => Record::Queued(shared.fence()),
+            (Record::Never | Record::Queued(..), Some(shared)) => {
+                Record::Queued(Moment::default(), shared.fence())
+            }
             (record, _) => record,
         }
     }
@@ -99,7 +102,7 @@ impl Event {
     fn fence(&self) -> Result<Option<Arc<dyn Fence>>> {
         match self.get() {
             Record::Never => Ok(None),
-            Record::Queued(fence) => Ok(Some(fence)),
+            Record::Queued(_, fence) => Ok(Some(fence)),
             Record::Captured(mark) if self.device.shared().captures.is_open(&mark) => {
                 Err(CaptureError::CapturedEvent.into())
             }

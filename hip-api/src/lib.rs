@@ -80,7 +80,7 @@ pub use ipc::{SharedEventName, SharedMemoryName};
 pub use managed::ManagedVariable;
 pub use module::{Module, read_binary};
 pub use operation::{Operation, OperationView, Place};
-pub use pool::{MemoryPool, PoolUsage};
+pub use pool::{MemoryPool, PoolUsage, Reuse};
 pub use runtime::Runtime;
 pub use settings::{OnFault, Setting, Settings};
 pub use stream::{Stream, StreamKind};

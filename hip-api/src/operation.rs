@@ -197,7 +197,8 @@ impl Operation {
         let (to, destination) = to.resolve(device, extent, Access::ReadWrite)?;
         let (from, source) = from.resolve(device, extent, Access::Read)?;
         let one_device = destination.map(|to| to.device) == source.map(|from| from.device);
-        let small = extent == Extent::linear(extent.width) && extent.width <= MAX_STAGED_BYTES;
+        let small = extent.width.saturating_mul(extent.height).saturating_mul(extent.depth)
+            <= MAX_STAGED_BYTES;
         let pace = match (to.residence, from.residence) {
             (Residence::Device, Residence::Device) if one_device => Pace::NeverWaits,
             (Residence::Device, Residence::Pageable) if small => Pace::Staged,

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use amd_common::device::Fence;
 use parking_lot::Mutex;
@@ -42,12 +42,29 @@ impl PoolUsage {
     }
 }
 
+/// When a stream may be given memory that another has freed. It always may once the host has waited for that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reuse {
+    /// If it has waited for an event that the other recorded after that.
+    pub after_events: bool,
+    /// If the other happens to have got that far.
+    pub when_done: bool,
+}
+
+impl Default for Reuse {
+    fn default() -> Self {
+        Self { after_events: true, when_done: true }
+    }
+}
+
 /// All the pools of a device, and of their memory whatever is left after they are dropped.
 #[derive(Default)]
 pub(crate) struct Pools {
     tables: Mutex<Tables>,
     /// Lets a wait that has nothing to give back skip the lock.
     spare_blocks: AtomicUsize,
+    /// How many blocks have been freed, which serves as a clock.
+    frees: AtomicU64,
 }
 
 #[derive(Default)]
@@ -63,17 +80,26 @@ struct Pool {
     is_dropped: bool,
     limit: u64,
     threshold: u64,
+    reuse: Reuse,
     now: PoolUsage,
     peak: PoolUsage,
     /// By size and address.
     spare: BTreeMap<(usize, u64), Spare>,
 }
 
-/// A block that is free for `stream` now, and for all others once the fence is reached.
+/// A block that is free for the work after `freed`, and so for all once the fence is reached.
 struct Spare {
     block: Allocation,
-    stream: u64,
+    freed: Moment,
     fence: Arc<dyn Fence>,
+    was_awaited: bool,
+}
+
+/// A point in a stream's work, as far as it matters to its device's pools.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Moment {
+    stream: u64,
+    frees: u64,
 }
 
 impl MemoryPool {
@@ -107,7 +133,7 @@ impl MemoryPool {
                 .ok_or(MemoryError::Unknown(address))?);
         }
         let pools = self.device().pools();
-        let block = match self.with(|pool| pool.take_spare(size, stream.number())) {
+        let block = match self.with(|pool| pool.take_spare(size, stream)) {
             Some(block) => {
                 pools.spare_blocks.fetch_sub(1, Relaxed);
                 block
@@ -124,7 +150,7 @@ impl MemoryPool {
 
     fn reserve(&self, size: usize) -> Result<Allocation> {
         // Or a program that never waits would keep every size that it ever used.
-        self.device().pools().release_excess(self.device());
+        self.device().pools().release(self.device(), |_, pool| pool.threshold);
         let claim = || {
             let fits = |pool: &mut Pool| {
                 pool.now
@@ -159,6 +185,16 @@ impl MemoryPool {
     /// Sets the [`release_threshold`](Self::release_threshold).
     pub fn set_release_threshold(&self, bytes: u64) {
         self.with(|pool| pool.threshold = bytes);
+    }
+
+    /// When it hands memory from one stream to another.
+    pub fn reuse(&self) -> Reuse {
+        self.with(|pool| pool.reuse)
+    }
+
+    /// Sets the rules of [`reuse`](Self::reuse).
+    pub fn set_reuse(&self, reuse: Reuse) {
+        self.with(|pool| pool.reuse = reuse);
     }
 
     /// How much it has now.
@@ -196,13 +232,19 @@ impl Drop for Owner {
 }
 
 impl Pool {
-    fn take_spare(&mut self, size: usize, stream: u64) -> Option<Allocation> {
+    fn take_spare(&mut self, size: usize, stream: &Stream) -> Option<Allocation> {
         let mut close = self
             .spare
             .range((size, 0)..=(size.saturating_add(size / 8), u64::MAX))
             .take(MAX_CANDIDATES);
-        let (&key, _) =
-            close.find(|(_, spare)| spare.stream == stream || spare.fence.is_reached())?;
+        let (&key, _) = close.find(|(_, spare)| {
+            let is_before = |seen: &Moment| {
+                seen.stream == spare.freed.stream && seen.frees >= spare.freed.frees
+            };
+            (spare.freed.stream == stream.number() || spare.was_awaited)
+                || (self.reuse.when_done && spare.fence.is_reached())
+                || (self.reuse.after_events && stream.followed.lock().iter().any(is_before))
+        })?;
         self.spare.remove(&key).map(|spare| spare.block)
     }
 }
@@ -217,8 +259,12 @@ impl Pools {
         let pool = tables.lent.remove(&block.start).and_then(|id| tables.pools.get_mut(&id));
         let pool = pool.ok_or(MemoryError::NotAllocated(block.start))?;
         pool.now.used -= block.size as u64;
+        let freed = Moment {
+            stream: stream.number(),
+            frees: stream.device().pools().frees.fetch_add(1, Relaxed) + 1,
+        };
         pool.spare
-            .insert((block.size, block.start), Spare { block, stream: stream.number(), fence });
+            .insert((block.size, block.start), Spare { block, freed, fence, was_awaited: false });
         self.spare_blocks.fetch_add(1, Relaxed);
         Ok(true)
     }
@@ -244,11 +290,16 @@ impl Pools {
         }
     }
 
-    /// Brings each pool down towards its threshold.
+    /// Brings each pool down towards its threshold, now that the host has waited.
     #[inline]
     pub fn release_excess(&self, device: &Device) {
         if self.spare_blocks.load(Relaxed) != 0 {
             self.release(device, |_, pool| pool.threshold);
+            for pool in self.tables.lock().pools.values_mut().filter(|pool| !pool.reuse.when_done) {
+                pool.spare
+                    .values_mut()
+                    .for_each(|spare| spare.was_awaited = spare.fence.is_reached());
+            }
         }
     }
 
@@ -280,6 +331,20 @@ impl Pools {
 }
 
 impl Stream {
+    #[inline]
+    pub(crate) fn moment(&self) -> Moment {
+        Moment { stream: self.number(), frees: self.device().pools().frees.load(Relaxed) }
+    }
+
+    /// Notes that the stream's later work comes after a moment of another. Only the last few are kept.
+    pub(crate) fn follow(&self, moment: Moment) {
+        if moment.frees != 0 {
+            let mut followed = self.followed.lock();
+            followed.truncate(MAX_CANDIDATES);
+            followed.insert(0, moment);
+        }
+    }
+
     /// Frees memory once the work queued so far is done. If it is not from a [`MemoryPool`] or a graph, this waits.
     ///
     /// # Safety

@@ -10,8 +10,8 @@ use crate::device::DeviceId;
 use crate::operation::Work;
 use crate::{AllocationKind, Device, Error, LaunchError, MemoryKind, Operation, Result, Stream};
 
-/// How much one launch can leave for buffered `printf`.
-const PRINTF_BUFFER_BYTES: usize = 64 << 20;
+/// How much one launch can leave for buffered `printf`. It is AMD's size, so a call fails here if it would there.
+const PRINTF_BUFFER_BYTES: usize = 4 << 20;
 
 #[derive(Clone)]
 pub(crate) struct ServedLaunch {
@@ -70,7 +70,7 @@ impl ServedLaunch {
         // SAFETY: the kernel has ended.
         let room = formats.print(unsafe { buffer.bytes() }, &mut console);
         console.flush();
-        if room.is_none_or(|room| room < 4096) {
+        if room.is_none_or(|room| room < 256) {
             let name = &kernel.info().metadata().name;
             crate::notify(format_args!(
                 "the kernel {name} filled or overwrote its printf buffer, so output may be missing"

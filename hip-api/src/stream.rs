@@ -3,11 +3,13 @@
 use std::slice;
 use std::sync::Arc;
 
-use amd_common::device::{Command, Fence, Queue};
+use amd_common::device::{Command, Extent, Fence, Queue, Region, Residence};
+use parking_lot::Mutex;
 
 use crate::event::Record;
 use crate::operation::{self, Pace, Work};
 use crate::order::OrderedQueue;
+use crate::pool::Moment;
 use crate::{
     Argument, CaptureError, CaptureStatus, Device, DeviceError, Event, Function, LaunchShape,
     Operation, Result,
@@ -28,11 +30,12 @@ pub enum StreamKind {
 pub struct Stream {
     device: Device,
     queue: Arc<OrderedQueue>,
+    pub(crate) followed: Mutex<Vec<Moment>>,
 }
 
 impl Stream {
     pub(crate) fn new(device: Device, queue: Arc<OrderedQueue>) -> Self {
-        Self { device, queue }
+        Self { device, queue, followed: Mutex::default() }
     }
 
     /// The device that runs the stream's work.
@@ -79,16 +82,40 @@ impl Stream {
             return captured;
         }
         if let Work::Copy { to, from, extent, pace: Pace::Staged } = operation.work {
-            // SAFETY: the caller promises that the source is valid now.
-            let data = unsafe { slice::from_raw_parts(from.address as *const u8, extent.width) };
-            // SAFETY: and that the destination stays so.
-            return self.in_order(|queue| unsafe {
-                queue.submit(Command::Upload { to, data: data.into() })
-            });
+            // SAFETY: the caller makes the same promises.
+            return unsafe { self.stage(to, from, extent) };
         }
         let wait = operation.pace() == Pace::AlwaysWaits;
         // SAFETY: the caller makes the same promises.
         unsafe { self.submit(operation, wait) }
+    }
+
+    /// Sets the source of a copy aside, and queues the copy from there.
+    ///
+    /// # Safety
+    /// The source is valid now, and the destination until the copy has run.
+    unsafe fn stage(&self, to: Region, from: Region, extent: Extent) -> Result {
+        let Extent { width, height, depth } = extent;
+        let mut data = Vec::with_capacity(width * height * depth);
+        from.rows(extent).for_each(|row| {
+            // SAFETY: the caller's promise.
+            data.extend_from_slice(unsafe { slice::from_raw_parts(row as *const u8, width) })
+        });
+        if data.len() == width {
+            // SAFETY: likewise.
+            return self.in_order(|queue| unsafe {
+                queue.submit(Command::Upload { to, data: data.into() })
+            });
+        }
+        let from = Region {
+            address: data.as_ptr().expose_provenance() as u64,
+            row_pitch: width,
+            slice_pitch: width * height,
+            ..from
+        };
+        // SAFETY: likewise, and the source is kept.
+        self.in_order(|queue| unsafe { queue.submit(Command::Copy { to, from, extent }) })?;
+        self.keep_until_now(data)
     }
 
     /// Runs an operation, as HIP's blocking calls do: the host waits unless it cannot tell.
@@ -125,7 +152,7 @@ impl Stream {
         self.device.owns(event.device().id(), "event")?;
         event.set(match self.capture_mark()? {
             Some(mark) => Record::Captured(mark),
-            None => Record::Queued(event.place_in(self)?),
+            None => Record::Queued(self.moment(), event.place_in(self)?),
         });
         Ok(())
     }
@@ -135,7 +162,9 @@ impl Stream {
         match event.get() {
             Record::Never => Ok(()),
             Record::Captured(mark) => Ok(self.join_capture(&mark)?),
-            Record::Queued(fence) => self.wait_for_fence(fence),
+            Record::Queued(moment, fence) => {
+                self.wait_for_fence(fence).map(|()| self.follow(moment))
+            }
         }
     }
 
@@ -201,8 +230,8 @@ impl Stream {
                     function();
                 }
             }),
-            // SAFETY: the caller makes the same promises.
             work => {
+                // SAFETY: the caller makes the same promises.
                 return unsafe { self.arrange(work) }
                     .and_then(|()| if wait { self.synchronize_alone() } else { Ok(()) });
             }
@@ -240,12 +269,15 @@ impl Stream {
     /// As for [`submit`](Self::submit).
     #[inline]
     pub(crate) unsafe fn submit_anywhere(&self, operation: Operation) -> Result {
+        // Programs count on this, since AMD's runtime does such a copy as it meets it.
+        let wait =
+            matches!(operation.work, Work::Copy { to, .. } if to.residence == Residence::Pageable);
         let elsewhere = operation.device().filter(|&owner| owner != self.device.id());
         let Some(owner) =
             elsewhere.and_then(|owner| self.device.siblings().find(|device| device.id() == owner))
         else {
             // SAFETY: the caller makes the same promises.
-            return unsafe { self.submit(operation, false) };
+            return unsafe { self.submit(operation, wait) };
         };
         let other = owner.create_stream(StreamKind::NonBlocking)?;
         other.wait_for_fence(self.fence(false)?)?;

@@ -135,8 +135,8 @@ impl AddressRange {
         {
             return Err(MemoryError::AlreadyMapped(address).into());
         }
-        // SAFETY: that was all just checked.
         owner
+            // SAFETY: that was all just checked.
             .check(unsafe { self.device.virtual_memory()?.map(range, &*memory.backing, offset) })?;
         let place = Allocation {
             start: address,

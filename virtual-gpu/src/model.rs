@@ -265,7 +265,7 @@ impl Model {
             ("num_sdma_xgmi_engines", if self.devices > 1 { 2 } else { 0 }),
             ("num_sdma_queues_per_engine", 8),
             ("num_cp_queues", 24),
-            ("max_engine_clk_fcompute", 1000),
+            ("max_engine_clk_fcompute", (wave_cpu::CYCLE_KHZ / 1000).into()),
             ("local_mem_size", 0),
             ("fw_version", 100),
             ("sdma_fw_version", 100),

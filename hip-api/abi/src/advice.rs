@@ -94,6 +94,7 @@ pub fn advise(address: Address, size: usize, advice: u32, device: i32) -> Result
         Pages::find(address, size)?,
         if matches!(advice, 3 | 5 | 6) { checked(device)? } else { CPU },
     );
+    require(pages.allocation.is_host_visible())?;
     match advice {
         1 | 2 => pages.change(|hints| hints.is_read_mostly = advice == 1),
         3 | 4 => pages.change(|hints| hints.preferred = (advice == 3).then_some(device)),

@@ -72,6 +72,8 @@ impl Context {
         match limit {
             LIMIT_PRINTF_FIFO_SIZE => Ok(&self.printf_fifo_bytes),
             LIMIT_MALLOC_HEAP_SIZE => Ok(&self.heap_bytes),
+            // AMD takes these for limits that some GPU might have.
+            4096..=4098 | 0x8000_0000.. => Err(Status::UnsupportedLimit),
             _ => Err(Status::InvalidValue),
         }
     }
@@ -204,7 +206,7 @@ pub fn flags(out: Out<u32>) -> Result {
 
 pub fn set_flags(flags: u32) -> Result {
     require(flags & !ALL_DEVICE_FLAGS == 0 && (flags & SCHEDULE_MASK).count_ones() <= 1)?;
-    Context::current()?.flags.store(flags, Relaxed);
+    Context::current()?.flags.store(flags & SCHEDULE_MASK, Relaxed);
     Ok(())
 }
 

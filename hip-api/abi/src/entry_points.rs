@@ -1,10 +1,11 @@
 //! Finding this library's own functions by name.
 
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::mem::MaybeUninit;
+use std::sync::LazyLock;
 
 use crate::params::{Address, Out, Text, require};
-use crate::shim::Call;
+use crate::shim::{Call, Plain};
 use crate::status::{Result, Status};
 
 const PER_THREAD_STREAM: u64 = 2;
@@ -64,4 +65,12 @@ fn library_of(address: *const c_void) -> Option<libc::Dl_info> {
     let mut info = MaybeUninit::uninit();
     // SAFETY: it takes any address, and fills the result in if it succeeds.
     unsafe { (libc::dladdr(address, info.as_mut_ptr()) != 0).then(|| info.assume_init()) }
+}
+
+/// The name of the function that tracing tools know by this number. The list has them in that order.
+pub fn name_by_id(id: u32) -> Plain<*const c_char> {
+    static NAMES: LazyLock<Vec<CString>> = LazyLock::new(|| {
+        include_str!("api_names.txt").split_whitespace().flat_map(CString::new).collect()
+    });
+    Plain(NAMES.get(id as usize).map_or(c"unknown", CString::as_c_str).as_ptr())
 }

@@ -33,7 +33,10 @@ pub fn create_with_flags(out: Out<Handle>, flags: u32) -> Result {
 }
 
 pub fn destroy(handle: Handle) -> Result {
-    Event::registry().remove(handle).map(drop)
+    Event::registry()
+        .remove(handle)
+        .map(drop)
+        .map_err(|null| if handle == 0 { null } else { Status::ContextIsDestroyed })
 }
 
 pub fn record(event: Ref<Event>, stream: StreamArg) -> Result {

@@ -241,3 +241,25 @@ pub fn available_shared_bytes(
             .saturating_sub(function.metadata().lds_bytes) as usize,
     )
 }
+
+/// The one flag is about a cache that AMD's GPUs do not have.
+pub fn active_blocks_with_flags(
+    out: Out<u32>,
+    kernel: Ref<Kernel>,
+    block: i32,
+    shared_bytes: usize,
+    flags: u32,
+) -> Result {
+    require(flags <= 1).and_then(|()| active_blocks(out, kernel, block, shared_bytes))
+}
+
+pub fn best_block_size_with_flags(
+    grid: Out<u32>,
+    block: Out<u32>,
+    kernel: Ref<Kernel>,
+    shared_bytes: usize,
+    limit: i32,
+    flags: u32,
+) -> Result {
+    require(flags <= 1).and_then(|()| best_block_size(grid, block, kernel, shared_bytes, limit))
+}

@@ -28,6 +28,13 @@ pub extern "C" fn status(name: Name) -> Status {
     Status::NotSupported
 }
 
+/// For a function whose first argument is something that only an unimplemented one could have made.
+pub extern "C" fn invalid(name: Name) -> Status {
+    announce(name);
+    errors::record(Status::InvalidValue);
+    Status::InvalidValue
+}
+
 pub extern "C" fn text(name: Name) -> *const c_char {
     announce(name);
     c"unknown".as_ptr()

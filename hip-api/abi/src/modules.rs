@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use crate::devices::AnyDevice;
 use crate::kernels::Kernel;
-use crate::params::{Address, Out, Text};
+use crate::params::{Address, Out, Text, require};
 use crate::registry::{Handle, Handled, Ref, handled, new_handle};
 use crate::status::{Result, Status};
 use crate::textures::ModuleReference;
@@ -70,6 +70,7 @@ fn add(
 }
 
 pub fn load_file(out: Out<Handle>, path: Text) -> Result {
+    require(!path.as_c_str().is_empty())?;
     let binary = read_binary(OsStr::from_bytes(path.as_c_str().to_bytes()))?;
     out.give(add(&binary, |device, binary| Module::load_in_place(device, binary, &[]))?)
 }

@@ -7,12 +7,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use hip_api::{Allocation, AllocationKind, MemoryKind};
 use parking_lot::Mutex;
 
+use crate::arrays::ArrayObject;
 use crate::devices::Context;
 use crate::memory::find;
 use crate::params::{Address, In, Out, require};
 use crate::process::{Process, major};
 use crate::registration::Variable;
-use crate::registry::Ref;
+use crate::registry::{Handled, Ref};
 use crate::shim::Call;
 use crate::status::{Result, Status};
 
@@ -102,6 +103,9 @@ pub fn attribute(out: Out<u32>, which: u32, address: Address) -> Result {
     const MAPPED: u32 = 13;
     const LAST: u32 = 17;
 
+    if which == MEMORY_TYPE && ArrayObject::registry().get(address.0).is_ok() {
+        return out.give(MemoryType::Array.number());
+    }
     let allocation = find(address)?;
     let all = Attributes::new(&allocation, address);
     // AMD's runtime writes the id and the size as 32 bits, and programs give it no more room.

@@ -3,21 +3,23 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI32, AtomicU64};
 
-use hip_api::{Device, MemoryPool, PoolUsage};
+use hip_api::{Device, MemoryPool, PoolUsage, Reuse};
 
 use crate::devices::{Context, Ordinal};
 use crate::params::{Address, In, Out, require};
 use crate::process::Process;
 use crate::registry::{Handle, Handled, Ref, handled};
 use crate::status::{Result, Status};
-use crate::streams::StreamArg;
+use crate::streams::StreamHandle;
 
 pub(crate) const PINNED: u32 = 1;
 /// The one `hipMemAllocationHandleType` of this system.
 pub(crate) const FILE_DESCRIPTOR: u32 = 1;
 const READ_WRITE: u32 = 3;
 
-const LAST_REUSE_POLICY: u32 = 3;
+const AFTER_EVENTS: u32 = 1;
+const WHEN_DONE: u32 = 2;
+const MAY_ADD_WAITS: u32 = 3;
 const RELEASE_THRESHOLD: u32 = 4;
 const RESERVED: u32 = 5;
 const RESERVED_PEAK: u32 = 6;
@@ -27,8 +29,8 @@ const USED_PEAK: u32 = 8;
 /// A pool, with what only the C API keeps about it.
 pub struct PoolObject {
     pub(crate) pool: MemoryPool,
-    /// These only give leave to reuse memory early, which no program can rely on. So they are just remembered.
-    reuse_policies: [AtomicI32; LAST_REUSE_POLICY as usize],
+    /// It gives leave to make one stream wait for another, which is never done. So it is just remembered.
+    may_add_waits: AtomicI32,
     /// A bit for each device that was given access.
     guests: AtomicU64,
     pub(crate) is_shareable: bool,
@@ -122,12 +124,7 @@ impl DevicePools {
 
 pub(crate) fn add(device: &Context, limit: Option<u64>, is_shareable: bool) -> Handle {
     let (pool, guests) = (MemoryPool::new(device, limit), (1 << device.ordinal()).into());
-    PoolObject::registry().add(PoolObject {
-        pool,
-        reuse_policies: [1; _].map(AtomicI32::new),
-        guests,
-        is_shareable,
-    })
+    PoolObject::registry().add(PoolObject { pool, may_add_waits: 1.into(), guests, is_shareable })
 }
 
 pub fn create(out: Out<Handle>, In(properties): In<Properties>) -> Result {
@@ -164,16 +161,16 @@ pub fn set_current(ordinal: i32, handle: Handle) -> Result {
     Ok(())
 }
 
-pub fn allocate(out: Out<Address>, size: usize, stream: StreamArg) -> Result {
+pub fn allocate(out: Out<Address>, size: usize, StreamHandle(stream): StreamHandle) -> Result {
     let handle = DevicePools::of(Context::of(stream.device())?).current.load(Relaxed);
-    allocate_from(out, size, PoolObject::registry().get(handle)?, stream)
+    allocate_from(out, size, PoolObject::registry().get(handle)?, StreamHandle(stream))
 }
 
 pub fn allocate_from(
     out: Out<Address>,
     size: usize,
     pool: Ref<PoolObject>,
-    stream: StreamArg,
+    StreamHandle(stream): StreamHandle,
 ) -> Result {
     out.set(Address::NULL);
     if size != 0 {
@@ -182,7 +179,7 @@ pub fn allocate_from(
     Ok(())
 }
 
-pub fn free(address: Address, stream: StreamArg) -> Result {
+pub fn free(address: Address, StreamHandle(stream): StreamHandle) -> Result {
     // SAFETY: the program gives the memory up at this point of the stream.
     Ok(unsafe { stream.free(&Process::get()?.runtime, address.non_null()?.0) }?)
 }
@@ -195,9 +192,9 @@ pub fn trim(pool: Ref<PoolObject>, bytes: u64) -> Result {
 pub fn attribute(object: Ref<PoolObject>, which: u32, out: Out<i32>) -> Result {
     let pool = &object.pool;
     let bytes = match which {
-        1..=LAST_REUSE_POLICY => {
-            return out.give(object.reuse_policies[which as usize - 1].load(Relaxed));
-        }
+        AFTER_EVENTS => return out.give(pool.reuse().after_events.into()),
+        WHEN_DONE => return out.give(pool.reuse().when_done.into()),
+        MAY_ADD_WAITS => return out.give(object.may_add_waits.load(Relaxed)),
         RELEASE_THRESHOLD => pool.release_threshold(),
         RESERVED => pool.usage().reserved,
         RESERVED_PEAK => pool.peak_usage().reserved,
@@ -211,9 +208,15 @@ pub fn attribute(object: Ref<PoolObject>, which: u32, out: Out<i32>) -> Result {
 
 pub fn set_attribute(object: Ref<PoolObject>, which: u32, value: Out<i32>) -> Result {
     let (pool, peak) = (&object.pool, object.pool.peak_usage());
-    if let 1..=LAST_REUSE_POLICY = which {
+    if let AFTER_EVENTS..=MAY_ADD_WAITS = which {
         // SAFETY: for these the C caller passes an `int`.
-        object.reuse_policies[which as usize - 1].store(unsafe { value.get() }, Relaxed);
+        match (which, unsafe { value.get() }) {
+            (AFTER_EVENTS, value) => {
+                pool.set_reuse(Reuse { after_events: value != 0, ..pool.reuse() })
+            }
+            (WHEN_DONE, value) => pool.set_reuse(Reuse { when_done: value != 0, ..pool.reuse() }),
+            (_, value) => object.may_add_waits.store(value, Relaxed),
+        }
         return Ok(());
     }
     require(matches!(which, RELEASE_THRESHOLD | RESERVED_PEAK | USED_PEAK))?;

@@ -10,8 +10,8 @@ use crate::status::{Result, Status};
 const MAX_INT: u32 = i32::MAX as u32;
 const TEXT_BYTES: usize = 256;
 
-/// `hipDeviceArch_t`: everything but funnel shifts, surfaces (which AMD never claims) and dynamic parallelism.
-const ARCH_FEATURES: u32 = 0b1011_0111_1111_1111;
+/// `hipDeviceArch_t`: what AMD's headers claim: all but funnel shifts, extended barriers, surfaces and dynamic parallelism.
+const ARCH_FEATURES: u32 = 0b1001_0111_1111_1111;
 
 /// HIP 5's layout of `hipDeviceProp_t`, which the unsuffixed function keeps in every version.
 pub const R0000: usize = 0;
@@ -59,7 +59,7 @@ fn table(device: AnyDevice) -> impl Iterator<Item = (usize, [usize; 2], Value)> 
         (16,    [652,   396], Int(info.integrated.into())),            // integrated
         (10011, [764,  1464], Int(info.integrated.into())),            // isLargeBar
         (5,     [308,   348], Int(info.clock_khz)),                    // clockRate
-        (10000, [352,  1424], Int(info.wall_clock_khz)),               // clockInstructionRate
+        (10000, [352,  1424], Int(info.clock_khz)),                    // clockInstructionRate
         (10017, [NONE, NONE], Int(info.wall_clock_khz)),               // WallClockRate
         (63,    [336,   388], Int(info.compute_units)),                // multiProcessorCount
         (10015, [NONE, NONE], Int(info.compute_units)),                // PhysicalMultiProcessorCount
@@ -69,8 +69,8 @@ fn table(device: AnyDevice) -> impl Iterator<Item = (usize, [usize; 2], Value)> 
         (27,    [288,   328], Int(block)),                             // maxThreadsDim[1]
         (28,    [292,   332], Int(block)),                             // maxThreadsDim[2]
         (29,    [296,   336], Int(MAX_INT)),                           // maxGridSize[0]
-        (30,    [300,   340], Int(MAX_INT)),                           // maxGridSize[1]
-        (31,    [304,   344], Int(MAX_INT)),                           // maxGridSize[2]
+        (30,    [300,   340], Int(0xffff)),                            // maxGridSize[1]
+        (31,    [304,   344], Int(0xffff)),                            // maxGridSize[2]
         (57,    [344,   624], Int(resident)),                          // maxThreadsPerMultiProcessor
         (25,    [NONE,  712], Int(resident / info.wave_size)),         // maxBlocksPerMultiProcessor
         (71,    [272,   304], Int(info.registers_per_workgroup)),      // regsPerBlock

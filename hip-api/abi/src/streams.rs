@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use crate::devices::Context;
 use crate::params::{Address, In, Out, by_value, require};
-use crate::process::call_back;
+use crate::process::{Process, call_back};
 use crate::registry::{Handle, Handled, Ref, handled};
 use crate::shim::{Call, Param, Plain};
 use crate::status::{Result, Status};
@@ -98,6 +98,20 @@ impl Param for StreamArg {
     #[inline]
     unsafe fn from_c(handle: Handle, call: Call) -> Result<Self> {
         Self::resolve(handle, call)
+    }
+}
+
+/// A [`StreamArg`] of one of the calls that have another status for a bad one.
+pub struct StreamHandle(pub(crate) StreamArg);
+
+impl Param for StreamHandle {
+    type C = Handle;
+
+    #[inline]
+    unsafe fn from_c(handle: Handle, call: Call) -> Result<Self> {
+        StreamArg::resolve(handle, call).map(Self).map_err(|status| {
+            if status == StreamObject::UNKNOWN { Status::InvalidHandle } else { status }
+        })
     }
 }
 
@@ -199,7 +213,8 @@ pub fn destroy(handle: Handle) -> Result {
     }
 }
 
-pub fn flags(stream: StreamArg, out: Out<u32>) -> Result {
+pub fn flags(stream: StreamArg, out: Out<u32>, call: Call) -> Result {
+    require(stream.handle != DEFAULT || call.per_thread || call.major >= 7)?;
     out.give(if stream.kind() == StreamKind::NonBlocking { NON_BLOCKING } else { 0 })
 }
 
@@ -225,15 +240,26 @@ pub fn device_or_minus_one(handle: Handle, call: Call) -> Plain<i32> {
     Plain(StreamArg::resolve(handle, call).map_or(-1, |stream| stream.device().ordinal() as i32))
 }
 
+/// Looking at any stream but the null one is among the calls that a capture forbids.
+fn check_uncaptured(stream: &Stream) -> Result {
+    if stream.kind() == StreamKind::Null {
+        Ok(())
+    } else {
+        Ok(Process::get()?.runtime.check_uncaptured()?)
+    }
+}
+
 pub fn query(stream: StreamArg) -> Result {
+    check_uncaptured(&stream)?;
     if stream.is_done()? { Ok(()) } else { Err(Status::NotReady) }
 }
 
 pub fn synchronize(stream: StreamArg) -> Result {
+    check_uncaptured(&stream)?;
     Ok(if stream.handle == LEGACY { stream.synchronize_alone() } else { stream.synchronize() }?)
 }
 
-pub fn wait_for_event(stream: StreamArg, handle: Handle, flags: u32) -> Result {
+pub fn wait_for_event(StreamHandle(stream): StreamHandle, handle: Handle, flags: u32) -> Result {
     const EXTERNAL: u32 = 1;
     let event = Event::registry().get(handle)?;
     if flags == EXTERNAL && stream.capture_status() != CaptureStatus::None {

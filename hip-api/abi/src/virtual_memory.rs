@@ -144,10 +144,10 @@ pub fn export(out: Out<i32>, handle: Handle, kind: u32, flags: u64) -> Result {
 pub(crate) fn descriptor(passed: Address, kind: u32) -> Result<i32> {
     const LOWEST_ADDRESS: u64 = 1 << 16;
     require(kind == FILE_DESCRIPTOR && passed != Address::NULL)?;
-    // SAFETY: then the C caller passes an `int` there.
     let number = if passed.0 < LOWEST_ADDRESS {
         passed.0 as i32
     } else {
+        // SAFETY: then the C caller passes an `int` there.
         unsafe { passed.pointer::<i32>().read_unaligned() }
     };
     // SAFETY: this only asks about the number.

@@ -52,6 +52,8 @@ pub type SharedGraph = Arc<Mutex<Graph>>;
 pub struct CapturePoint {
     /// The graph that it is added to.
     pub graph: SharedGraph,
+    /// The child nodes that lead to the graph inside that one which gets it, if it is not that one itself.
+    pub path: Vec<NodeId>,
     /// The nodes that it will run after.
     pub after: Vec<NodeId>,
 }
@@ -75,6 +77,7 @@ pub(crate) struct Captures {
 struct Capture {
     id: u64,
     graph: SharedGraph,
+    path: Vec<NodeId>,
     valid: bool,
     mode: CaptureMode,
     thread: ThreadId,
@@ -117,15 +120,16 @@ impl Capture {
         Err(cause)
     }
 
-    fn is_joined(&self) -> bool {
-        let (graph, origin) = (self.graph.lock(), &self.members[0].frontier);
+    fn is_joined(&self) -> Result<bool> {
+        let (mut root, origin) = (self.graph.lock(), &self.members[0].frontier);
+        let graph = root.descendant_mut(&self.path)?;
         let mut forked =
             self.members[1..].iter().flat_map(|member| &member.frontier).chain(&self.abandoned);
-        forked.all(|&node| {
+        Ok(forked.all(|&node| {
             origin.contains(&node)
                 || self.excused.contains(&node)
                 || graph.dependents(node).next().is_some()
-        })
+        }))
     }
 }
 
@@ -141,7 +145,7 @@ impl Stream {
     /// joins the capture by waiting for an event that was recorded in it.
     pub fn begin_capture(&self, mode: CaptureMode) -> Result {
         self.begin_capture_at(
-            CapturePoint { graph: SharedGraph::default(), after: Vec::new() },
+            CapturePoint { graph: SharedGraph::default(), path: Vec::new(), after: Vec::new() },
             mode,
         )
     }
@@ -149,10 +153,10 @@ impl Stream {
     /// Like [`begin_capture`](Self::begin_capture), into a graph that exists.
     pub fn begin_capture_at(
         &self,
-        CapturePoint { graph, after }: CapturePoint,
+        CapturePoint { graph, path, after }: CapturePoint,
         mode: CaptureMode,
     ) -> Result {
-        graph.lock().check_nodes(&after)?;
+        graph.lock().descendant_mut(&path)?.check_nodes(&after)?;
         let (captures, mut origin) = (self.captures(), Member::new(self, Vec::new())?);
         origin.follow(&after);
         let mut open = captures.open.lock();
@@ -162,6 +166,7 @@ impl Stream {
         open.push(Capture {
             id: captures.last_id.fetch_add(1, Relaxed) + 1,
             graph,
+            path,
             valid: true,
             mode,
             thread: thread::current().id(),
@@ -193,7 +198,11 @@ impl Stream {
         let capture = self.captures().close(&mut open, index);
         drop(open);
         capture.check()?;
-        if capture.is_joined() { Ok(capture.graph) } else { Err(CaptureError::Unjoined) }
+        if capture.is_joined().map_err(|_| CaptureError::Invalidated)? {
+            Ok(capture.graph)
+        } else {
+            Err(CaptureError::Unjoined)
+        }
     }
 
     /// Whether the stream is being captured.
@@ -218,6 +227,7 @@ impl Stream {
     pub fn capture_point(&self) -> Option<CapturePoint> {
         self.in_capture(|capture, member| CapturePoint {
             graph: capture.graph.clone(),
+            path: capture.path.clone(),
             after: capture.members[member].frontier.clone(),
         })
     }
@@ -225,7 +235,7 @@ impl Stream {
     /// Makes a captured stream's next work run after these nodes of its graph, and no others.
     pub fn set_capture_dependencies(&self, nodes: &[NodeId]) -> Result {
         let outcome = self.in_capture(|capture, member| {
-            capture.graph.lock().check_nodes(nodes)?;
+            capture.graph.lock().descendant_mut(&capture.path)?.check_nodes(nodes)?;
             let member = &mut capture.members[member];
             capture.excused.extend(member.frontier.drain(..));
             member.follow(nodes);
@@ -242,8 +252,9 @@ impl Stream {
     ) -> Option<Result<T>> {
         self.in_capture(|capture, member| {
             capture.check()?;
-            let (graph, frontier) =
-                (&mut *capture.graph.lock(), &mut capture.members[member].frontier);
+            let (mut root, frontier) =
+                (capture.graph.lock(), &mut capture.members[member].frontier);
+            let graph = root.descendant_mut(&capture.path)?;
             // The graph's owner may have removed some.
             frontier.retain(|&node| graph.operation(node).is_ok());
             let (node, result) = add(graph, frontier)?;

@@ -198,7 +198,8 @@ impl ExecutableGraph {
 }
 
 impl Stream {
-    /// Queues all of a graph's work. In a capture, it becomes part of that.
+    /// Queues all of a graph's work. The host waits only for copies to pageable memory. In a capture, the work becomes
+    /// part of that.
     ///
     /// # Safety
     /// All memory that the graph touches is valid, and the host keeps off it, until it has run.

@@ -186,7 +186,7 @@ impl Graph {
             }
             match operation.as_ref().map(|operation| &operation.work) {
                 Some(Work::Free(memory)) if seen.insert(memory.address()) && is_ancestor => {
-                    drop(freed.insert(memory.address()))
+                    freed.extend([memory.address()]);
                 }
                 Some(Work::Allocate(memory, _))
                     if !seen.insert(memory.address()) && freed.remove(&memory.address()) =>

@@ -108,6 +108,11 @@ impl Graph {
         }
     }
 
+    /// The graph that is reached through each of these child nodes in turn.
+    pub fn descendant_mut(&mut self, path: &[NodeId]) -> Result<&mut Self> {
+        path.iter().try_fold(self, |graph, &node| graph.child_mut(node))
+    }
+
     /// What the graph keeps alive. So do its clones, what is instantiated from it, and their launches until they end.
     pub fn keepsakes(&mut self) -> &mut Vec<Keepsake> {
         &mut self.keepsakes

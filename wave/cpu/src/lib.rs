@@ -33,4 +33,5 @@ pub use fault::{Fault, FaultKind};
 pub use jit::{VectorIsa, jit_status};
 pub use kernel::Kernel;
 pub use tiering::Tier;
+pub use wave_ir::{CLOCK_KHZ, CYCLE_KHZ};
 pub use wave_lift::{LiftError as TranslateError, Source, supports};

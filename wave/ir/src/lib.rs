@@ -41,6 +41,11 @@ pub use op::{Access, AtomicOp, Axis, Half, Input, Op, Segment, Space, Type, Widt
 pub use text::ParseError;
 pub use verify::{VerifyError, verify};
 
+/// The rate of [`Op::Clock`].
+pub const CLOCK_KHZ: u32 = 100_000;
+/// The rate at which kernels count cycles. Programs turn cycles into time by the rate that their device states.
+pub const CYCLE_KHZ: u32 = 20 * CLOCK_KHZ;
+
 /// Where in the [queue segment](Segment::Queue) a dispatch has words of its own, which start as 0.
 pub const GRID_BARRIERS: std::ops::Range<u32> = 256..768;
 

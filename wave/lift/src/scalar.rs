@@ -1,7 +1,7 @@
 //! Scalar ALU instructions, and those that control the wave.
 
 use wave_decode::Alu as Operands;
-use wave_ir::{Alu, Expr, LDS_APERTURE, Op, PRIVATE_APERTURE, Type};
+use wave_ir::{Alu, Expr, LDS_APERTURE, Op, PRIVATE_APERTURE};
 
 use crate::bits;
 use crate::format::Format;
@@ -183,9 +183,7 @@ impl<'b> Wave<'b> {
         let contents = match field.register {
             HardwareField::MODE => self.b.b32(self.mode.register),
             HardwareField::APERTURES => self.b.b32(LDS_APERTURE | PRIVATE_APERTURE >> 16),
-            HardwareField::SHADER_CYCLES => {
-                self.b.inst(Op::Clock, Type::B64, &[]).lo().field(0, 20)
-            }
+            HardwareField::SHADER_CYCLES => self.cycles().lo().field(0, 20),
             // Every wave claims to run in the first slot of the first compute unit.
             id if HardwareField::HW_IDS.contains(&id) => self.b.b32(0),
             _ => return None,

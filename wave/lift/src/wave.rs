@@ -4,7 +4,10 @@
 
 use rustc_hash::FxHashSet;
 use wave_decode::{Body, Inst, Operand, Regs, Special, sreg};
-use wave_ir::{Block, Builder, Expr, Input, LDS_APERTURE, PRIVATE_APERTURE, Segment, Type, Value};
+use wave_ir::{
+    Block, Builder, CLOCK_KHZ, CYCLE_KHZ, Expr, Input, LDS_APERTURE, Op, PRIVATE_APERTURE, Segment,
+    Type, Value,
+};
 
 use crate::Program;
 use crate::format::{Format, Kind};
@@ -58,6 +61,11 @@ impl<'b> Wave<'b> {
 
     pub(crate) fn lane_id(&self) -> Expr<'b> {
         self.b.input(Input::LaneId)
+    }
+
+    /// The count of the shader's own clock, which runs at [`CYCLE_KHZ`].
+    pub(crate) fn cycles(&self) -> Expr<'b> {
+        self.b.inst(Op::Clock, Type::B64, &[]) * (CYCLE_KHZ / CLOCK_KHZ)
     }
 
     pub(crate) fn image(&self) -> Expr<'b> {

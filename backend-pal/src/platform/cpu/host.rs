@@ -6,7 +6,6 @@ use std::path::Path;
 
 pub(super) struct Host {
     pub model: String,
-    pub clock_khz: u32,
     pub l2_cache_bytes: u32,
     /// The machine's memory, or the limit of the process's control group if that is less.
     pub memory: usize,
@@ -22,7 +21,6 @@ impl Host {
         let l2_cache = beginning("/sys/devices/system/cpu/cpu0/cache/index2/size");
         Self {
             model: field(&cpu, "model name").unwrap_or("unknown processor").into(),
-            clock_khz: field(&cpu, "cpu MHz").and_then(number).unwrap_or(0) as u32 * 1000,
             l2_cache_bytes: number(&l2_cache).unwrap_or(0) as u32 * 1024,
             memory: control_group_limits().into_iter().fold(installed, usize::min),
             available_memory: (field(&memory, "MemAvailable").and_then(number))

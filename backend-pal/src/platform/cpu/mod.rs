@@ -26,7 +26,6 @@ const MAX_WORKGROUP_SIZE: u32 = 1024;
 const MAX_LDS_BYTES: u32 = 64 << 10;
 /// What AMD's largest scratch allocation gives each lane of a wave32.
 const MAX_PRIVATE_BYTES: u32 = 256 << 10;
-const WALL_CLOCK_KHZ: u32 = 100_000;
 
 /// Held for reading by every copy, fill and kernel, so that device memory can be moved between them.
 static WORKING: RwLock<()> = RwLock::new(());
@@ -79,8 +78,8 @@ impl Platform for Cpu {
             registers_per_workgroup: MAX_WORKGROUP_SIZE * 512,
             total_memory: self.host.memory as u64,
             l2_cache_bytes: self.host.l2_cache_bytes,
-            clock_khz: self.host.clock_khz,
-            wall_clock_khz: WALL_CLOCK_KHZ,
+            clock_khz: wave_cpu::CYCLE_KHZ,
+            wall_clock_khz: wave_cpu::CLOCK_KHZ,
             integrated: true,
             host_native_atomics: true,
             cooperative_launch: true,

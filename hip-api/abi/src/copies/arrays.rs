@@ -135,7 +135,14 @@ pub fn to_array_1d<F: Form>(
     count: usize,
     form: F,
 ) -> Result {
-    to_array(to, x, 0, from, count, Direction::ANY, form)
+    plane(
+        End::Array([x, 0, 0], to),
+        pitched(from.non_null()?, count),
+        count,
+        1,
+        Direction::ANY,
+        form,
+    )
 }
 
 pub fn from_array_1d<F: Form>(
@@ -145,7 +152,14 @@ pub fn from_array_1d<F: Form>(
     count: usize,
     form: F,
 ) -> Result {
-    from_array(to, from, x, 0, count, Direction::ANY, form)
+    plane(
+        pitched(to.non_null()?, count),
+        End::Array([x, 0, 0], from),
+        count,
+        1,
+        Direction::ANY,
+        form,
+    )
 }
 
 pub fn between_arrays_1d<F: Form>(

@@ -79,6 +79,11 @@ impl Described3D {
         }
     }
 
+    /// Whether two copies do not state different directions.
+    pub(crate) fn agree_on_direction(one: Option<&Self>, other: Option<&Self>) -> bool {
+        one.zip(other).is_none_or(|(one, other)| one.direction.0 == other.direction.0)
+    }
+
     /// With an array at either end, the width counts its texels.
     pub(crate) fn transfer(&self) -> Result<Transfer> {
         let (to, from) = (self.to.resolve()?, self.from.resolve()?);

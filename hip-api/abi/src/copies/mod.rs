@@ -13,6 +13,7 @@ pub use self::described::*;
 pub use self::fills::*;
 use crate::arrays::ArrayObject;
 use crate::devices::Ordinal;
+use crate::memory::find;
 use crate::params::{Address, by_value, require};
 use crate::pointers::is_synchronous;
 use crate::process::Process;
@@ -80,6 +81,7 @@ impl Direction {
     const HOST_TO_HOST: u32 = 0;
     const HOST_TO_DEVICE: u32 = 1;
     const DEVICE_TO_HOST: u32 = 2;
+    const DEVICE_TO_DEVICE: u32 = 3;
     const DEFAULT: u32 = 4;
     const WITHOUT_COMPUTE_UNITS: u32 = 1024;
 
@@ -87,12 +89,14 @@ impl Direction {
 
     /// The direction that says what these addresses are.
     fn between(to: u64, from: u64) -> Self {
-        let on_device = |address| {
-            u32::from(
-                crate::memory::find(Address(address)).is_ok_and(|found| !found.is_host_visible()),
-            )
-        };
+        let on_device =
+            |address| u32::from(find(Address(address)).is_ok_and(|found| !found.is_host_visible()));
         Self(2 * on_device(from) + on_device(to))
+    }
+
+    /// Refuses a copy that is said to be between devices, if only one end is known memory.
+    pub(crate) fn check(self, to: Address, from: Address) -> Result {
+        require(self.0 != Self::DEVICE_TO_DEVICE || find(to).is_ok() == find(from).is_ok())
     }
 
     /// Refuses a direction that cannot end in a variable.

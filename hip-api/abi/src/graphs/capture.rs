@@ -67,9 +67,13 @@ pub fn begin_capture_to_graph(
     if edge_data != Address::NULL {
         return Err(Status::NotSupported);
     }
-    require(graph.path.is_empty() && (after == Address::NULL) == (count == 0))?;
+    require((after == Address::NULL) == (count == 0))?;
     stream.begin_capture_at(
-        CapturePoint { graph: graph.root.clone(), after: graph.nodes(after, count)? },
+        CapturePoint {
+            graph: graph.root.clone(),
+            path: graph.path.clone(),
+            after: graph.nodes(after, count)?,
+        },
         mode_of(mode)?,
     )?;
     KNOWN.lock().push(Known {
@@ -151,11 +155,13 @@ pub fn update_capture_dependencies(
 ) -> Result {
     const ADD: u32 = 0;
     const SET: u32 = 1;
-    let CapturePoint { graph, mut after } = stream.capture_point().ok_or(Status::IllegalState)?;
-    require(matches!(flags, ADD | SET) && count <= graph.lock().next_node().0)?;
+    let CapturePoint { graph, mut after, .. } =
+        stream.capture_point().ok_or(Status::IllegalState)?;
+    let graph = GraphObject::registry().get(handle_of(&graph))?;
+    require(matches!(flags, ADD | SET) && count <= graph.with(|graph| Ok(graph.next_node().0))?)?;
     if flags == SET {
         after.clear();
     }
-    after.extend(GraphObject::registry().get(handle_of(&graph))?.nodes(nodes, count)?);
+    after.extend(graph.nodes(nodes, count)?);
     Ok(stream.set_capture_dependencies(&after)?)
 }

@@ -5,7 +5,8 @@ use std::sync::{Arc, Weak};
 use hip_api::{Error, ExecutableGraph, Graph, GraphError, NodeId, Operation, OperationView};
 use parking_lot::{Mutex, RwLock};
 
-use super::{GraphArg, NodeArg, PART, inherit, node_in};
+use super::{GraphArg, NodeArg, inherit};
+use crate::copies::Described3D;
 use crate::params::{Out, require};
 use crate::registry::{Handle, Handled, Ref, handled};
 use crate::status::{Result, Status};
@@ -19,9 +20,7 @@ const DEVICE_LAUNCH: u64 = 4;
 
 pub struct Executable {
     graph: RwLock<ExecutableGraph>,
-    /// The graph whose handles name the nodes, even after an update.
-    origin: Handle,
-    /// Where that is.
+    /// Where the graph is whose handles name the nodes, even after an update.
     place: (Weak<Mutex<Graph>>, Vec<NodeId>),
     flags: u64,
 }
@@ -35,9 +34,6 @@ impl Executable {
         node: Handle,
         act: impl FnOnce(&mut ExecutableGraph, NodeId) -> Result<T>,
     ) -> Result<T> {
-        if node & !PART == self.origin {
-            return act(&mut self.graph.write(), node_in(self.origin, node));
-        }
         let (NodeArg { graph, id }, (root, path)) = (NodeArg::find(node)?, &self.place);
         let path = graph
             .path
@@ -53,7 +49,14 @@ impl Executable {
 
     pub(super) fn replace(&self, node: Handle, operation: Operation) -> Result {
         self.with_node(node, |graph, node| {
-            Ok(graph.replace(node, inherit(operation, graph.operation(node)?)?)?)
+            let old = graph.operation(node)?;
+            require(Described3D::agree_on_direction(old.note(), operation.note()))?;
+            if let (OperationView::Fill { extent, .. }, OperationView::Fill { extent: new, .. }) =
+                (old.view(), operation.view())
+            {
+                require(extent == new || (extent.height, new.height) == (1, 1))?;
+            }
+            Ok(graph.replace(node, inherit(operation, old)?)?)
         })
     }
 
@@ -84,17 +87,23 @@ pub fn instantiate_with_flags(out: Out<Handle>, graph: GraphArg, flags: u64) -> 
 }
 
 fn add_executable(out: Out<Handle>, graph: GraphArg, flags: u64) -> Result {
-    require(flags & !ALL_FLAGS == 0)?;
+    require(flags & !ALL_FLAGS == 0 && flags.count_ones() <= 1)?;
+    // Both would be given the same memory.
+    let has_another = Executable::registry().get(graph.kept.lock().executable).is_ok();
+    if has_another && graph.with(|graph| Ok(graph.has_memory_nodes()))? {
+        return Err(Status::NotSupported);
+    }
     let executable = graph.with(|graph| graph.instantiate())?;
     let executable =
         if flags & FREE_ON_LAUNCH == 0 { executable } else { executable.freeing_on_launch() };
     let place = (Arc::downgrade(&graph.root), graph.path.clone());
-    out.give(Executable::registry().add(Executable {
+    let handle = Executable::registry().add(Executable {
         graph: executable.into(),
-        origin: graph.handle,
         place,
         flags,
-    }))
+    });
+    graph.kept.lock().executable = handle;
+    out.give(handle)
 }
 
 /// The start of `hipGraphInstantiateParams`.

@@ -97,6 +97,8 @@ pub struct AccessWindow {
 struct Hints {
     window: AccessWindow,
     priority: i32,
+    /// The very number that made the launch cooperative.
+    cooperative: i32,
 }
 
 /// Whether a launch is cooperative, and its hints.
@@ -122,7 +124,9 @@ pub fn kernel_attribute(node: NodeArg, which: u32, out: Out<i32>) -> Result {
     match which {
         // SAFETY: the C caller gives room for any attribute.
         ACCESS_WINDOW => unsafe { out.cast() }.give(hints.window),
-        COOPERATIVE => out.give(is_cooperative.into()),
+        COOPERATIVE => {
+            out.give(if hints.cooperative == 0 { is_cooperative.into() } else { hints.cooperative })
+        }
         PRIORITY => out.give(hints.priority),
         _ => Err(Status::InvalidValue),
     }
@@ -145,7 +149,9 @@ pub fn set_kernel_attribute(node: NodeArg, which: u32, value: Out<i32>) -> Resul
             )?;
             operation.noted(Arc::new(Hints { window, ..hints }))
         }
-        (COOPERATIVE, is_cooperative) => operation.cooperative(is_cooperative != 0)?,
+        (COOPERATIVE, cooperative) => {
+            operation.cooperative(cooperative != 0)?.noted(Arc::new(Hints { cooperative, ..hints }))
+        }
         (PRIORITY, priority @ -1..=1) => operation.noted(Arc::new(Hints { priority, ..hints })),
         _ => return Err(Status::InvalidValue),
     })

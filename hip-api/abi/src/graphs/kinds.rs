@@ -220,7 +220,7 @@ macro_rules! loose_kind {
 }
 
 fn linear(to: Address, from: Address, size: usize, direction: Direction) -> Result<Operation> {
-    require(size != 0 && to != from)?;
+    require(size != 0 && to != from).and(direction.check(to, from))?;
     Described3D::linear(to, from, size, direction).make()
 }
 

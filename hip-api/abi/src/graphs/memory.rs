@@ -102,12 +102,13 @@ pub fn memory_attribute(device: Ordinal, which: u32, out: Out<u64>) -> Result {
 }
 
 pub fn set_memory_attribute(device: Ordinal, which: u32, value: Out<u64>) -> Result {
-    let peak = device.graph_memory_peak();
     // SAFETY: the value comes in through it.
-    device.set_graph_memory_peak(match (which, unsafe { value.get() }) {
-        (USED_PEAK, 0) => PoolUsage { used: 0, ..peak },
-        (RESERVED_PEAK, 0) => PoolUsage { reserved: 0, ..peak },
-        _ => return Err(Status::InvalidValue),
+    require(matches!(which, USED_PEAK | RESERVED_PEAK) && unsafe { value.get() } == 0)?;
+    let peak = device.graph_memory_peak();
+    device.set_graph_memory_peak(if which == USED_PEAK {
+        PoolUsage { used: 0, ..peak }
+    } else {
+        PoolUsage { reserved: 0, ..peak }
     });
     Ok(())
 }

@@ -43,6 +43,8 @@ pub struct GraphObject {
 struct Kept {
     /// The original, and the first node that is not from it.
     cloned_from: Option<(Handle, NodeId)>,
+    /// What was last instantiated from it.
+    executable: Handle,
     arguments: BTreeMap<NodeId, LentArguments>,
     children: BTreeMap<NodeId, ChildHandle>,
 }
@@ -114,8 +116,7 @@ impl GraphObject {
     }
 
     fn with<T>(&self, act: impl FnOnce(&mut Graph) -> hip_api::Result<T>) -> Result<T> {
-        let root = &mut *self.root.lock();
-        Ok(act(self.path.iter().try_fold(root, |graph, &node| graph.child_mut(node))?)?)
+        Ok(act(self.root.lock().descendant_mut(&self.path)?)?)
     }
 
     fn handle_of(&self, node: NodeId) -> Handle {

@@ -10,7 +10,8 @@ impl Wave<'_> {
     pub(crate) fn scalar_memory(&mut self, name: &str, smem: &Smem) -> Option<()> {
         let b = self.b;
         let (size, is_buffer) = match name {
-            "memtime" | "memrealtime" => {
+            "memtime" => return self.write_uniform(smem.data?, self.cycles()),
+            "memrealtime" => {
                 return self.write_uniform(smem.data?, b.inst(Op::Clock, Type::B64, &[]));
             }
             "dcache_inv" | "dcache_inv_vol" | "dcache_wb" | "dcache_wb_vol" | "gl1_inv" => {
