@@ -88,9 +88,23 @@ impl KernelDescriptor {
         Self(*bytes)
     }
 
-    /// Reads the descriptor at the start of `bytes`, if there are enough of them.
+    /// Reads the descriptor at the start of `bytes`, if there are enough of them. It may also be the
+    /// `amd_kernel_code_t` of code object version 2.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
-        bytes.first_chunk().map(Self::from_bytes)
+        let mut descriptor = *bytes.first_chunk()?;
+        // That has a machine kind of 1 and a generation here, where a later one has a much smaller size of arguments.
+        if let [1, 0, 6..=10, 0] = descriptor[8..12] {
+            // The entry, the two registers and the user SGPRs have kept their places.
+            let has_dynamic_stack = descriptor[58] >> 4 & 1;
+            descriptor[..12].copy_from_slice(
+                &[bytes.get(64..68)?, bytes.get(60..64)?, bytes.get(72..76)?].concat(),
+            );
+            descriptor[24..48].fill(0);
+            descriptor[56] &= 0x7f;
+            descriptor[57] = descriptor[57] & 4 | has_dynamic_stack << 3;
+            descriptor[58..].fill(0);
+        }
+        Some(Self(descriptor))
     }
 
     /// The descriptor as it is stored.

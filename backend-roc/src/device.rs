@@ -8,6 +8,7 @@ use amd_common::code_object::CodeObject;
 use amd_common::device::{
     Device, DeviceError, DeviceInfo, MemoryKind, MemoryUsage, Online, OnlineDevice, Program, Queue,
 };
+use amd_common::image::Image;
 use parking_lot::RwLock;
 
 use crate::agent::Gpu;
@@ -73,6 +74,10 @@ impl OnlineDevice for RocDevice {
 
     fn reach(&self, peer: usize) -> Result<(), DeviceError> {
         self.system.add_peer(&self.system.gpus[peer], self.gpu)
+    }
+
+    fn describe_image(&self, image: &Image) -> Result<[u32; 12], DeviceError> {
+        crate::image::describe(self.gpu, image)
     }
 
     fn load(&self, code: Arc<CodeObject>) -> Result<Arc<dyn Program>, DeviceError> {

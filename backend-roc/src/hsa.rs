@@ -157,6 +157,9 @@ functions! {
     hsa_amd_profiling_set_profiler_enabled(*mut Queue, i32) -> Status;
     hsa_amd_profiling_get_dispatch_time(Agent, Signal, *mut [u64; 2]) -> Status;
 
+    hsa_ext_image_create_with_layout(Agent, &crate::image::Shape, u64, u32, u32, usize, usize, *mut u64) -> Status;
+    hsa_ext_image_destroy(Agent, u64) -> Status;
+
     hsa_code_object_reader_create_from_memory(*const u8, usize, *mut Reader) -> Status;
     hsa_code_object_reader_destroy(Reader) -> Status;
     hsa_executable_create_alt(u32, u32, *const c_char, *mut Executable) -> Status;

@@ -10,6 +10,7 @@ mod backend;
 mod device;
 mod epoch;
 mod hsa;
+mod image;
 mod listener;
 mod memory;
 mod program;

@@ -13,6 +13,7 @@ use super::image::Image;
 use super::loader::Layout;
 use super::metadata::{self, bad_kernel};
 use super::names::NameIndex;
+use super::yaml;
 use super::{BITCODE_MAGIC, CodeError, Entry, MAX_CODE_OBJECT_BYTES, is_hsail};
 use crate::descriptor::KernelDescriptor;
 use crate::hostcall::PrintfFormats;
@@ -22,9 +23,13 @@ use crate::kernel::KernelMetadata;
 pub(super) type Header = FileHeader64<LE>;
 
 const ELFOSABI_AMDGPU_HSA: u8 = 64;
-const NT_AMDGPU_METADATA: u32 = 32;
+/// The owner and the type of the metadata note, and of version 2's.
+const METADATA: (&[u8], u32) = (b"AMDGPU", 32);
+const YAML_METADATA: (&[u8], u32) = (b"AMD", 10);
+/// The type of version 2's kernel symbols, which name a descriptor with the code after it.
+const STT_AMDGPU_HSA_KERNEL: u8 = 10;
 
-/// A code object of version 3 to 6. Offsets into its *image* count from where it is loaded.
+/// A code object of version 2 to 6. Offsets into its *image* count from where it is loaded.
 #[derive(Debug)]
 pub struct CodeObject {
     bytes: Bytes,
@@ -32,6 +37,8 @@ pub struct CodeObject {
     target: TargetId,
     pub(super) layout: Layout,
     notes: Vec<Bytes>,
+    /// Version 2 has these in place of the notes.
+    old_kernels: Vec<KernelMetadata>,
     kernels: OnceLock<Result<NameIndex<Bytes>, CodeError>>,
     /// Variables and kernel descriptors.
     objects: OnceLock<Result<NameIndex<Range<u64>>, CodeError>>,
@@ -47,7 +54,7 @@ impl CodeObject {
         let target = target.ok_or_else(|| CodeError::unsupported(label))?;
         let header = Header::parse(&*bytes)?;
         let version = match header.e_ident.abi_version {
-            abi @ 1..=4 => abi + 2,
+            abi @ 0..=4 => abi + 2,
             abi => {
                 let version = u32::from(abi) + 2;
                 return Err(CodeError::unsupported(format!("code object version {version}")));
@@ -57,9 +64,19 @@ impl CodeObject {
             return Err(CodeError::unsupported("an ELF object that has not been linked"));
         }
         let layout = Layout::new(header.program_headers(LE, &*bytes)?, &bytes)?;
-        let notes = metadata_notes(&bytes)?;
+        let (notes, old_kernels) = match version {
+            2 => (
+                Vec::new(),
+                metadata_notes(&bytes, YAML_METADATA)?
+                    .iter()
+                    .map(|note| yaml::parse_kernels(note))
+                    .collect::<Result<Vec<_>, _>>()?
+                    .concat(),
+            ),
+            _ => (metadata_notes(&bytes, METADATA)?, Vec::new()),
+        };
         let (kernels, objects, constants) = Default::default();
-        Ok(Self { bytes, version, target, layout, notes, kernels, objects, constants })
+        Ok(Self { bytes, version, target, layout, notes, old_kernels, kernels, objects, constants })
     }
 
     /// A copy that no longer depends on the memory or the file that this one was read from.
@@ -76,7 +93,7 @@ impl CodeObject {
         &self.bytes
     }
 
-    /// The code object version, 3 to 6.
+    /// The code object version, 2 to 6.
     pub fn version(&self) -> u8 {
         self.version
     }
@@ -91,13 +108,18 @@ impl CodeObject {
         let index =
             self.kernels.get_or_init(|| metadata::list_kernels(&self.notes).map(NameIndex::new));
         let entry = index.as_ref().map_err(Clone::clone)?.get(name);
-        entry.map(|entry| metadata::parse_kernel(entry)).transpose()
+        let old = || self.old_kernels.iter().find(|kernel| kernel.name == name).cloned().map(Ok);
+        entry.map(|entry| metadata::parse_kernel(entry)).or_else(old).transpose()
     }
 
     /// All kernels, in the order of the metadata.
     pub fn kernels(&self) -> Result<Vec<KernelMetadata>, CodeError> {
         let entries = metadata::list_kernels(&self.notes)?;
-        entries.iter().map(|(_, entry)| metadata::parse_kernel(entry)).collect()
+        entries
+            .iter()
+            .map(|(_, entry)| metadata::parse_kernel(entry))
+            .chain(self.old_kernels.iter().cloned().map(Ok))
+            .collect()
     }
 
     /// The format strings of its kernels that use buffered `printf`.
@@ -151,6 +173,10 @@ impl CodeObject {
         let (offset, descriptor) = self.descriptor(kernel)?;
         let entry = offset.wrapping_add_signed(descriptor.entry_offset() as isize);
         let code = self.layout.stored_at(entry);
+        if self.version == 2 {
+            let end = self.variable(&kernel.symbol)?.map_or(0, |symbol| symbol.end as usize);
+            return Ok((entry, code.get(..end.wrapping_sub(entry)).unwrap_or(code)));
+        }
         let symbols = sections(&self.bytes)?.symbols(LE, &*self.bytes, elf::SHT_DYNSYM)?;
         // Hand-written kernels may state no size, and then end where the next one starts.
         let ends = symbols.iter().filter(|symbol| symbol.st_type() == elf::STT_FUNC).filter_map(
@@ -212,7 +238,9 @@ fn target_of(header: &Header) -> Option<TargetId> {
     let processor = Processor::from_elf_code(flags as u8)?;
     let feature = |supported: bool, v3_bit: u32, v4_low: u32| {
         let state = match header.e_ident.abi_version {
-            ..=1 => 2 + (flags >> v3_bit & 1),
+            // Version 2 says "on" for code that runs either way, and code for "on" runs with it off.
+            0 => 0,
+            1 => 2 + (flags >> v3_bit & 1),
             _ => flags >> v4_low & 3,
         };
         match state {
@@ -232,7 +260,7 @@ pub(super) fn sections(file: &[u8]) -> Result<SectionTable<'_, Header>, CodeErro
     Ok(Header::parse(file)?.sections(LE, file)?)
 }
 
-fn metadata_notes(file: &Bytes) -> Result<Vec<Bytes>, CodeError> {
+fn metadata_notes(file: &Bytes, kind: (&[u8], u32)) -> Result<Vec<Bytes>, CodeError> {
     let mut found = Vec::new();
     let mut unread = file.len() as u64;
     for section in sections(file)?.iter() {
@@ -241,7 +269,7 @@ fn metadata_notes(file: &Bytes) -> Result<Vec<Bytes>, CodeError> {
             .ok_or_else(|| CodeError::corrupt("its note sections overlap"))?;
         for note in notes {
             let note = note?;
-            if note.name() == b"AMDGPU" && note.n_type(LE) == NT_AMDGPU_METADATA {
+            if (note.name(), note.n_type(LE)) == kind {
                 found.push(file.slice_ref(note.desc()));
             }
         }
@@ -259,7 +287,7 @@ fn index_objects(file: &Bytes) -> Result<NameIndex<Range<u64>>, CodeError> {
     for kind in [elf::SHT_DYNSYM, elf::SHT_SYMTAB] {
         let table = sections.symbols(LE, &**file, kind)?;
         let wanted = |symbol: &&elf::Sym64<LE>| {
-            symbol.st_type() == elf::STT_OBJECT
+            matches!(symbol.st_type(), elf::STT_OBJECT | STT_AMDGPU_HSA_KERNEL)
                 && !symbol.is_undefined(LE)
                 && (kind == elf::SHT_DYNSYM || symbol.is_local())
         };

@@ -63,6 +63,13 @@ pub(super) fn parse_kernel(entry: &[u8]) -> Result<KernelMetadata, CodeError> {
         }
         Ok(())
     })?;
+    checked(kernel, arguments_end)
+}
+
+pub(super) fn checked(
+    mut kernel: KernelMetadata,
+    arguments_end: u64,
+) -> Result<KernelMetadata, CodeError> {
     if !matches!(kernel.wave_size, 32 | 64) {
         return Err(bad_kernel(&kernel, format_args!("has waves of {} lanes", kernel.wave_size)));
     }
@@ -97,6 +104,17 @@ fn parse_argument(cursor: &mut Cursor, kernel: &mut KernelMetadata) -> Result<u6
     let (Some(kind), Some(offset), Some(size)) = (kind, offset, size) else {
         return Err(CodeError::corrupt("a kernel argument lacks its kind, offset or size"));
     };
+    add_argument(kernel, name, kind, offset, size)
+}
+
+/// Returns the offset of the argument's end.
+pub(super) fn add_argument(
+    kernel: &mut KernelMetadata,
+    name: Option<String>,
+    kind: &[u8],
+    offset: u32,
+    size: u32,
+) -> Result<u64, CodeError> {
     match kind.strip_prefix(b"hidden_").map(hidden_kind) {
         None => kernel.arguments.push(Argument { name, kind: explicit_kind(kind)?, offset, size }),
         Some(Some(kind)) if kind.size() == size => {

@@ -19,6 +19,7 @@ mod metadata;
 mod msgpack;
 mod names;
 mod verify;
+mod yaml;
 
 pub use bundle::Entry;
 pub use bundler::{compress_bundle, write_bundle};

@@ -137,6 +137,8 @@ pub fn supports(processor: &Processor) -> bool {
 pub fn isa(processor: &Processor) -> Option<Isa> {
     let version = processor.version;
     match (version.major, version.minor, version.step) {
+        (9, 0, 0 | 2 | 9 | 12) => Some(Isa::Gfx900),
+        (9, 0, 6) => Some(Isa::Gfx906),
         (9, 0, 10) => Some(Isa::Gfx90a),
         (10, 3, _) => Some(Isa::Gfx1030),
         _ => None,

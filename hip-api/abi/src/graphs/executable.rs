@@ -97,11 +97,7 @@ fn add_executable(out: Out<Handle>, graph: GraphArg, flags: u64) -> Result {
     let executable =
         if flags & FREE_ON_LAUNCH == 0 { executable } else { executable.freeing_on_launch() };
     let place = (Arc::downgrade(&graph.root), graph.path.clone());
-    let handle = Executable::registry().add(Executable {
-        graph: executable.into(),
-        place,
-        flags,
-    });
+    let handle = Executable::registry().add(Executable { graph: executable.into(), place, flags });
     graph.kept.lock().executable = handle;
     out.give(handle)
 }

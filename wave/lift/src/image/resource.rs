@@ -78,7 +78,11 @@ impl<'b> Resource<'b> {
             format,
             axes: is(kind, &[Line, Lines]).select(wave.b.b32(1), is(kind, &[Volume]).to_bit() + 2),
             is_layered: is(kind, &[Lines, Planes]),
-            size: [width, get(HEIGHT) + 1, has_slices.select(get(DEPTH) + 1, 1)],
+            size: [
+                width,
+                (get(HEIGHT) + 1).unless(is(stored, &[Line, Lines]), 1),
+                has_slices.select(get(DEPTH) + 1, 1),
+            ],
             last_level: get(LAST_LEVEL),
             address: get(ADDRESS[0]).pack(get(ADDRESS[1])) << 8,
             row_pitch,
