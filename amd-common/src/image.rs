@@ -51,6 +51,7 @@ pub mod fields {
     /// It takes the place of the depth in an image of one slice. Otherwise rows are as close as alignment allows.
     pub const GFX10_PITCH: Field = Field::at(4, 0, 14);
 
+    pub const BUFFER_ADDRESS: [Field; 2] = [Field::at(0, 0, 32), Field::at(1, 0, 16)];
     pub const BUFFER_STRIDE: Field = Field::at(1, 16, 14);
     pub const BUFFER_RECORDS: Field = Field::at(2, 0, 32);
     pub const GFX9_BUFFER_FORMAT: [Field; 2] = [Field::at(3, 15, 4), Field::at(3, 12, 3)];
@@ -264,8 +265,8 @@ impl Image {
             set(field, if channel < layout.channels { 4 + channel } else { (channel == 3).into() });
         }
         if self.kind == ImageKind::Buffer {
-            set(ADDRESS[0], self.address as u32);
-            set(Field::at(1, 0, 16), (self.address >> 32) as u32);
+            set(BUFFER_ADDRESS[0], self.address as u32);
+            set(BUFFER_ADDRESS[1], (self.address >> 32) as u32);
             set(BUFFER_STRIDE, self.format.bytes() as u32);
             set(BUFFER_RECORDS, width + 1);
             match generation {

@@ -1,5 +1,6 @@
 //! Builds the test programs, and keeps them under `target/` by the hash of all that goes into them.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{LazyLock, OnceLock};
@@ -17,6 +18,8 @@ pub struct Program {
     pub name: &'static str,
     source: &'static str,
     flags: &'static [&'static str],
+    /// The HIP releases whose compilers can build it.
+    releases: Range<&'static str>,
     binary: OnceLock<Result<PathBuf, String>>,
 }
 
@@ -26,7 +29,16 @@ impl Program {
         source: &'static str,
         flags: &'static [&'static str],
     ) -> Self {
-        Self { name, source, flags, binary: OnceLock::new() }
+        Self { name, source, flags, releases: "0".."9", binary: OnceLock::new() }
+    }
+
+    pub const fn for_releases(mut self, releases: Range<&'static str>) -> Self {
+        self.releases = releases;
+        self
+    }
+
+    pub fn can_be_built(&self) -> bool {
+        release().map_or(true, |release| self.releases.contains(&&*release))
     }
 
     pub fn source(&self) -> PathBuf {
@@ -44,6 +56,10 @@ impl Program {
         let mut hasher = blake3::Hasher::new();
         hasher.update(format!("{} {:?} {:?}", VERSION.clone()?, targets, self.flags).as_bytes());
         hash_with_includes(&self.source(), &mut hasher).map_err(describe)?;
+        for unit in self.flags.iter().filter_map(|flag| flag.strip_prefix("programs/")) {
+            hash_with_includes(&self.source().with_file_name(unit), &mut hasher)
+                .map_err(describe)?;
+        }
         let name = format!("{}-{:.16}", self.name, hasher.finalize().to_hex().as_str());
         let binary = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
         if binary.exists() {

@@ -23,9 +23,28 @@ const ANYHIP: &str = env!("CARGO_BIN_EXE_anyhip");
 /// Only loaded by other programs' cases, which find it through the variable `MODULE`.
 static MODULE: Program = Program::new("module", "module.hip", &["-O2", "--genco"]);
 
-static PROGRAMS: [Program; 10] = [
+static PROGRAMS: [Program; 17] = [
     Program::new("runtime", "runtime.hip", &["-O2"]),
-    Program::new("per_thread", "per_thread.hip", &["-O2"]),
+    Program::new("per_thread", "per_thread.hip", &["-O2", "-fgpu-default-stream=per-thread"]),
+    Program::new("images", "images.hip", &["-O2"]),
+    Program::new("cooperation", "cooperation.hip", &["-O2"]),
+    Program::new("linked", "linked.hip", &["-O2", "programs/linked_other.hip"]),
+    Program::new("linked_rdc", "linked.hip", &["-O2", "programs/linked_other.hip", "-fgpu-rdc"]),
+    Program::new(
+        "old",
+        "old.hip",
+        &[
+            "-O2",
+            "-fno-hip-new-launch-api",
+            "-mcode-object-version=2",
+            "--offload-arch=gfx900",
+            "--offload-arch=gfx906",
+        ],
+    )
+    .for_releases("5.0".."5.7"),
+    Program::new("buffered", "buffered.hip", &["-O2", "-mprintf-kind=buffered"])
+        .for_releases("5.7".."9"),
+    Program::new("latest", "latest.hip", &["-O2"]).for_releases("7.1".."9"),
     Program::new("offline", "offline.hip", &["-O2"]),
     Program::new("foreign", "foreign.hip", &["-O2", "--offload-arch=gfx803"]),
     Program::new("hsa", "hsa.hip", &["-O1", "-lhsa-runtime64"]),
@@ -46,14 +65,17 @@ fn main() -> ExitCode {
                         format!("{}::{}::{target}::{subject}", program.name, case.name),
                         case.clone(),
                     );
-                    trials.push(Trial::test(name.clone(), move || {
-                        let mut command = subject.command(&case, target);
-                        command
-                            .arg(program.binary()?)
-                            .arg(&case.name)
-                            .env("MODULE", MODULE.binary()?);
-                        Ok(expected::judge(&name, subject, case.run(command, subject))?)
-                    }));
+                    trials.push(
+                        Trial::test(name.clone(), move || {
+                            let mut command = subject.command(&case, target);
+                            command
+                                .arg(program.binary()?)
+                                .arg(&case.name)
+                                .env("MODULE", MODULE.binary()?);
+                            Ok(expected::judge(&name, subject, case.run(command, subject))?)
+                        })
+                        .with_ignored_flag(!program.can_be_built()),
+                    );
                 }
             }
             names.push(format!("{}::{}", program.name, case.name));

@@ -122,7 +122,7 @@ const KERNELS: &str = r#"
 namespace space { template <class T> __global__ void fill(T *out, T value) { *out = value; } }
 template __global__ void space::fill<short>(short *, short);
 extern "C" __global__ void f(int i) { __attribute__((shared)) volatile int lds[16000]; lds[i] = 1; }
-extern "C" __global__ void fenced() { asm volatile("ds_gws_barrier v0 gds\n ds_gws_init v0 gds\n ds_gws_barrier v0 gds"); }
+extern "C" __global__ void fenced() { asm volatile("ds_gws_sema_br v0 gds\n ds_gws_init v0 gds\n ds_gws_sema_br v0 gds"); }
 "#;
 
 #[test]
@@ -152,11 +152,11 @@ fn kernels_are_described() {
     let opcodes: Vec<_> = unsupported
         .map(|gap| (gap["opcode"].as_str().unwrap(), gap["offsets"].as_array().unwrap().len()))
         .collect();
-    assert_eq!(opcodes, [("ds_gws_barrier", 2), ("ds_gws_init", 1)]);
+    assert_eq!(opcodes, [("ds_gws_sema_br", 2), ("ds_gws_init", 1)]);
 
     let table = text(&file, &[]);
     assert!(
-        table.contains("2 of 3 kernels") && table.contains("cannot run: ds_gws_init at 0x"),
+        table.contains("2 of 3 kernels") && table.contains("cannot run: ds_gws_sema_br at 0x"),
         "{table}"
     );
     assert!(json(&file, &["--summary"])["targets"][1]["kernels"].is_null());

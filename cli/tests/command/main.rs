@@ -208,12 +208,9 @@ fn each_soname_follows_its_own_rules_and_sees_only_visible_devices() {
     }
 }
 
-#[test]
-fn null_pointers_and_handles_are_errors_in_every_function() {
-    // For functions that start so, zero is a device, a stream, a flag, an empty range or a result not wanted.
-    const TAKE_ZEROES: &str = "ConfigureCall CtxSet CtxSynchronize DeviceGetStreamPriorityRange DevicePrimaryCtx DeviceReset \
-        DeviceSet DeviceSynchronize ExtGetLastError Free GetLastError GetStreamDeviceId HostFree Init KernelNameRef MemGetInfo \
-        Memcpy Memset PeekAtLastError SetDevice StreamBeginCapture_spt StreamQuery StreamSynchronize";
+/// Calls every implemented function with careless arguments, and checks that only those that start with one of the
+/// words of `may_succeed` do.
+fn walk_the_exports(arguments: &str, may_succeed: &str) {
     const PANICKED: &str = "999";
     let directory = TempDir::new().unwrap();
     compile(directory.path(), "careless", include_str!("careless.c"), &["-std=c99", "-ldl"]);
@@ -227,12 +224,60 @@ fn null_pointers_and_handles_are_errors_in_every_function() {
             .collect();
         let mut command = clean(ANYHIP);
         command.args(["run", "--backend=pal-cpu", "--"]).arg(directory.path().join("careless"));
-        let report = stdout(command.arg(format!("libamdhip64.so.{major}")).args(&names));
+        let report =
+            stdout(command.args([&format!("libamdhip64.so.{major}"), arguments]).args(&names));
         assert_eq!(report.lines().count(), names.len());
-        for (name, status) in report.lines().filter_map(|line| line.split_once(' ')) {
-            let may_succeed =
-                TAKE_ZEROES.split(' ').any(|start| name["hip".len()..].starts_with(start));
-            assert!(status != PANICKED && (status != "0" || may_succeed), "{name} gave {status}");
+        let is_wrong = |&(name, status): &(&str, &str)| match status {
+            "0" => {
+                !may_succeed.split_whitespace().any(|start| name["hip".len()..].starts_with(start))
+            }
+            _ => [PANICKED, "crashed"].contains(&status),
+        };
+        let wrong: Vec<_> =
+            report.lines().filter_map(|line| line.split_once(' ')).filter(is_wrong).collect();
+        assert_eq!(wrong, [], "HIP {major}");
+    }
+}
+
+#[test]
+fn null_pointers_and_handles_are_errors_in_every_function() {
+    // For these, zero is a device, a stream, a flag, an empty range or a result not wanted.
+    walk_the_exports(
+        "zero",
+        "ConfigureCall CtxSet CtxSynchronize DestroySurfaceObject DestroyTextureObject DeviceGraphMemTrim TexObjectDestroy \
+        SetValidDevices DeviceGetStreamPriorityRange DevicePrimaryCtx DeviceReset \
+        DeviceSet DeviceSynchronize ExtGetLastError Free GetLastError GetStreamDeviceId HostFree Init KernelNameRef MemGetInfo \
+        Memcpy Memset PeekAtLastError SetDevice StreamBeginCapture_spt StreamCopyAttributes StreamQuery StreamSynchronize",
+    );
+}
+
+#[test]
+fn unknown_handles_and_values_out_of_range_are_errors_in_every_function() {
+    // These take nothing but pointers, and numbers that may be anything.
+    walk_the_exports(
+        "wild",
+        "ChooseDevice ConfigureCall CtxGet CtxSynchronize DeviceGetCacheConfig DeviceGetSharedMemConfig \
+        DeviceGetStreamPriorityRange DeviceReset DeviceSynchronize DriverGetVersion EventCreate ExtGetLastError \
+        ExtStreamCreateWithCUMask GetDevice GetLastError GetTextureAlignmentOffset KernelNameRef MemGetInfo PeekAtLastError \
+        PointerGetAttributes RuntimeGetVersion StreamCreate TexRefGet TexRefSetBorderColor TexRefSetMipmapLevel ThreadExchangeStreamCaptureMode \
+        UnbindTexture rtcDestroyProgram rtcVersion",
+    );
+}
+
+#[test]
+fn loading_starts_nothing_and_any_call_does() {
+    let directory = TempDir::new().unwrap();
+    compile(directory.path(), "idle", include_str!("idle.c"), &["-ldl"]);
+    for major in hip_exports::MAJOR_VERSIONS {
+        for first_call in
+            ["hipInit", "hipDeviceSynchronize", "hipFree", "hipStreamQuery", "hipSetDevice"]
+        {
+            let mut command = clean(ANYHIP);
+            command.args(["run", "--backend=pal-cpu", "--"]).arg(directory.path().join("idle"));
+            assert_eq!(
+                stdout(command.args([&format!("libamdhip64.so.{major}"), first_call])),
+                "idle started"
+            );
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::dispatch::{Dispatch, View};
 use crate::fault::{Fault, FaultKind};
 use crate::group::{MAX_WAVES, Workspace};
 use crate::jit::{Compiler, VectorIsa};
-use crate::launch::{Launch, MAX_PARKED_WAVES};
+use crate::launch::Launch;
 use crate::pool::Pool;
 use crate::{Kernel, Tier, guard};
 
@@ -76,7 +76,13 @@ impl Engine {
 
     /// The most waves that one dispatch can have under way.
     pub fn max_resident_waves(&self) -> usize {
-        MAX_PARKED_WAVES as usize + self.threads * MAX_WAVES
+        self.max_parked_waves() as usize + self.threads * MAX_WAVES
+    }
+
+    /// How many waves of one dispatch may be parked. A grid no larger than this is sure to be resident all at once, and
+    /// so is the largest workgroup for each thread.
+    pub(crate) fn max_parked_waves(&self) -> u32 {
+        (self.threads * MAX_WAVES).max(1024) as u32
     }
 
     /// Runs the whole grid. The calling thread does the work, with any of the engine's that are idle, so each call

@@ -27,6 +27,7 @@ impl<'b> Wave<'b> {
     /// Makes the instruction an unsupported one when it is run with some lane on, unless `is_supported`.
     pub(crate) fn require(&mut self, is_supported: Expr<'b>) {
         let (refusal, after) = (self.b.add_block(), self.b.add_block());
+        self.may_refuse = true;
         let is_refused = !is_supported & self.exec().any();
         self.b.terminate(refusal, Terminator::Trap(Trap::Unsupported, self.pc));
         self.b.terminate(self.block, Terminator::Branch(is_refused.value(), [refusal, after]));

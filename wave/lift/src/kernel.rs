@@ -95,6 +95,12 @@ impl Walk<'_> {
                     }
                     self.gaps.push(gap);
                 }
+                if std::mem::take(&mut self.wave.may_refuse) && !self.survey {
+                    self.gaps.push(Gap {
+                        offset: *offset,
+                        cause: Cause::Unsupported(format!("{inst} on such an image")),
+                    });
+                }
             }
             self.lift_exit(node, code)?
         };

@@ -24,6 +24,7 @@ impl<'b> Wave<'b> {
             mode,
             pc: program.entry,
             block: wave_ir::Block::ENTRY,
+            may_refuse: false,
             just_waited: false,
             quotients: FxHashSet::default(),
         };

@@ -28,6 +28,8 @@ pub(crate) struct Wave<'b> {
     pub(crate) pc: u32,
     /// Whether the instruction before it waited for memory.
     pub(crate) just_waited: bool,
+    /// Whether it is supported only for some of the values that it may meet.
+    pub(crate) may_refuse: bool,
     /// The results of `v_div_fmas`.
     pub(crate) quotients: FxHashSet<Value>,
 }

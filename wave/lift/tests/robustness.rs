@@ -173,7 +173,7 @@ fn an_unknown_opcode_is_named_with_its_place() {
 fn an_unsupported_instruction_is_shown_as_assembly() {
     for (code, text) in [
         ([0xd3c2_0000, 0x0402_0300], "v_mfma_f32_4x4x1f32 v[0:3], v0, v1, v[0:3]"),
-        ([0xd93b_0000, 0x0000_0000], "ds_gws_barrier v0 gds"),
+        ([0xd937_0000, 0x0000_0000], "ds_gws_sema_br v0 gds"),
         ([0xe000_0000, 0x8000_0100], "buffer_load_format_x v1, off, s[0:3], 0"),
         ([0xe051_0000, 0x8000_0000], "buffer_load_dword off, s[0:3], 0 lds"),
     ] {

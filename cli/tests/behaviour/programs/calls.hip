@@ -157,3 +157,21 @@ CASE(assertion_that_fails_as_an_error) {
   insist<<<1, 70>>>(69);
   GIVES(hipErrorLaunchFailure, hipDeviceSynchronize());
 }
+
+__global__ void give_up() { abort(); }
+
+//! options: --on-fault error
+//! faults
+CASE(abort_stops_the_kernel) {
+  give_up<<<1, 1>>>();
+  GIVES(hipErrorLaunchFailure, hipDeviceSynchronize());
+}
+
+__global__ void print_padded() { printf("[%10s|%-6s|%.2s|%d]\n", "right", "left", "cut off", 7); }
+
+//! stdout: [     right|left  |cu|7]
+//! not amd: it steps over a string by its printed length
+CASE(printf_pads_strings_as_the_hosts_does) {
+  print_padded<<<1, 1>>>();
+  finish();
+}

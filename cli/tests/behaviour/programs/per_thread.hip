@@ -1,5 +1,4 @@
-// With this macro, the headers call the _spt functions, where stream 0 is the calling thread's own.
-#define HIP_API_PER_THREAD_DEFAULT_STREAM 1
+// Built with -fgpu-default-stream=per-thread, so that it calls the _spt functions, where stream 0 is the thread's own.
 #include <hip/hip_runtime.h>
 
 // HIP 5.2 renames the declaration that `<<<...>>>` needs.
@@ -16,8 +15,7 @@ CASE(threads_do_not_wait_for_each_other) {
   int* flag;
   OK(hipHostMalloc(&flag, sizeof *flag));
   *flag = 0;
-  void* arguments[] = {&flag};
-  OK(hipLaunchKernel_spt((const void*)await_flag, 1, 1, arguments, 0, 0));
+  await_flag<<<1, 1>>>(flag);
   GIVES(hipErrorNotReady, hipStreamQuery(0));
   GIVES(hipErrorNotReady, hipStreamQuery(hipStreamPerThread));
   std::thread([&] {

@@ -252,8 +252,9 @@ pub fn linear<F: Form>(
     copy(Place::linear(to.0), Place::linear(from.0), Extent::linear(size), direction, form)
 }
 
+/// For the calls whose names say that a device has at least one end.
 pub fn undirected<F: Form>(to: Address, from: Address, size: usize, form: F) -> Result {
-    linear(to, from, size, Direction::ANY, form)
+    linear(to, from, size, Direction(Direction::DEVICE_TO_DEVICE), form)
 }
 
 pub fn peer<F: Form>(

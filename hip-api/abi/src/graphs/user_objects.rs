@@ -55,15 +55,15 @@ impl UserObject {
     }
 }
 
-/// Checks a count, and lets `act` have the object unless it has been destroyed, which AMD's runtime forgives.
+/// Checks a count, and lets `act` have the object.
 fn with_object(
     handle: Handle,
     count: u32,
     act: impl FnOnce(&UserObject, Arc<Life>) -> Result,
 ) -> Result {
-    require(handle != 0 && (1..=i32::MAX as u32).contains(&count))?;
-    let object = UserObject::registry().get(handle).ok();
-    object.and_then(|object| Some(act(&object, object.life.upgrade()?))).unwrap_or(Ok(()))
+    require((1..=i32::MAX as u32).contains(&count))?;
+    let object = UserObject::registry().get(handle)?;
+    act(&object, object.life.upgrade().ok_or(UserObject::UNKNOWN)?)
 }
 
 pub fn create_user_object(

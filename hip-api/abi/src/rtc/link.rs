@@ -21,6 +21,9 @@ const OPTIMISATION_LEVEL: u32 = 7;
 const COMPILER_OPTIONS: u32 = 10000;
 const COMPILER_OPTION_COUNT: u32 = 10001;
 
+/// Far more than there are kinds of option.
+const MAX_OPTIONS: u32 = 1024;
+
 /// The values of `hiprtcJITInputType` for bitcode: plain, bundled, and in an archive.
 const BITCODE_TYPES: [u32; 3] = [100, 101, 102];
 
@@ -52,6 +55,7 @@ impl LogBuffer {
 }
 
 pub fn create(option_count: u32, options: Address, values: Address, out: Out<Handle>) -> Result {
+    require(option_count <= MAX_OPTIONS)?;
     // SAFETY: the C caller passes so many options and values.
     let (names, values) = unsafe {
         (

@@ -306,6 +306,7 @@ pub fn flags(out: Out<u32>, reference: ReferenceArg) -> Result {
 }
 
 pub fn set_flags(reference: ReferenceArg, flags: u32) -> Result {
+    require(flags & !(READ_AS_INTEGER | NORMALISED_COORDINATES | SRGB) == 0)?;
     reference.change(|reference| {
         reference.as_float = (flags & READ_AS_INTEGER == 0).into();
         reference.is_normalised = (flags & NORMALISED_COORDINATES != 0).into();
@@ -341,22 +342,23 @@ pub fn set_border(_: ReferenceArg, In(colour): In<[f32; 4]>) -> Result {
     if colour == [0.0; 4] { Ok(()) } else { Err(Status::NotSupported) }
 }
 
-/// Defines the handlers that read and write one field.
+/// Defines the handlers that read and write one field, given the values that it can have.
 macro_rules! plain_fields {
-    ($($get:ident, $set:ident: $type:ty = $($field:ident).+;)*) => {$(
+    ($($get:ident, $set:ident: $type:ty = $($field:ident).+, $valid:expr;)*) => {$(
         pub fn $get(out: Out<$type>, reference: ReferenceArg) -> Result {
             out.give(reference.get().$($field).+)
         }
 
         pub fn $set(reference: ReferenceArg, value: $type) -> Result {
+            require($valid.contains(&value))?;
             reference.change(|reference| reference.$($field).+ = value)
         }
     )*};
 }
 
 plain_fields! {
-    filter, set_filter: u32 = filter;
-    max_anisotropy, set_max_anisotropy: u32 = detail.max_anisotropy;
-    level_filter, set_level_filter: u32 = detail.filter;
-    level_bias, set_level_bias: f32 = detail.bias;
+    filter, set_filter: u32 = filter, 0..=1;
+    max_anisotropy, set_max_anisotropy: u32 = detail.max_anisotropy, 0..=16;
+    level_filter, set_level_filter: u32 = detail.filter, 0..=1;
+    level_bias, set_level_bias: f32 = detail.bias, f32::MIN..=f32::MAX;
 }

@@ -20,8 +20,6 @@ use crate::jit::Code;
 use crate::tiering::Variant;
 use crate::{Engine, Kernel, Tier, guard};
 
-/// How many waves of one dispatch may be parked. A grid no larger than this is sure to be resident all at once.
-pub(crate) const MAX_PARKED_WAVES: u32 = 1024;
 /// Less work than this is done sooner alone.
 const WORTH_SHARING: Duration = Duration::from_micros(10);
 
@@ -237,8 +235,8 @@ impl Worker<'_, '_> {
         let launch = self.launch;
         while launch.fault.get().is_none() {
             before_claim();
-            let has_room =
-                self.parked.is_empty() || launch.parked_waves.load(Relaxed) < MAX_PARKED_WAVES;
+            let has_room = self.parked.is_empty()
+                || launch.parked_waves.load(Relaxed) < launch.engine.max_parked_waves();
             match has_room.then(|| launch.claim()).flatten() {
                 Some(numbers) => launch.ids(numbers).try_for_each(|id| self.start(id))?,
                 None if self.parked.is_empty() => break,

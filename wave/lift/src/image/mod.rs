@@ -5,9 +5,7 @@ mod resource;
 mod sample;
 mod texel;
 
-use amd_common::image::fields::{
-    BUFFER_RECORDS, BUFFER_STRIDE, GFX9_BUFFER_FORMAT, GFX10_BUFFER_FORMAT,
-};
+use amd_common::image::fields::{BUFFER_RECORDS, BUFFER_STRIDE};
 use wave_decode::{Buffer, Image, Operand};
 use wave_ir::{Access, Alu, Expr, Space, Width};
 
@@ -18,6 +16,9 @@ use crate::bits::pack_halves;
 use crate::format::Format;
 use crate::registers::Register;
 use crate::wave::Wave;
+
+/// The `dim` of an instruction that takes a cube.
+const CUBE: u8 = 3;
 
 /// The words of an image instruction's address.
 struct Address<'b>([Expr<'b>; 10]);
@@ -72,6 +73,8 @@ impl<'b> Wave<'b> {
             "gather4_l" => (Detail::Given, true),
             _ => return None,
         };
+        // Sampling a cube goes on from one face to the next.
+        image.dim.is_none_or(|dim| dim != CUBE).then_some(())?;
         let resource = Resource::read(self, image.resource, image.dim);
         let values = self.sample(image, resource, detail, gathers)?;
         self.deliver(image.data, &values, image.d16.then_some(resource.format))
@@ -116,13 +119,12 @@ impl<'b> Wave<'b> {
             return None;
         };
         let descriptor = Descriptor::read(self, resource.first, 4);
-        let format = descriptor.format(self.generation(), GFX9_BUFFER_FORMAT, GFX10_BUFFER_FORMAT);
+        let format = descriptor.format(self.generation(), self.b.bool(true));
         self.require(format.channels.is_nonzero());
         let index = self.read_word(buffer.address?, 0)?;
         let offset = if buffer.offen { self.read_word(buffer.address?, 1)? } else { self.b.b32(0) }
             + buffer.offset;
-        let start =
-            self.resource_base(buffer.resource?)? + self.read(buffer.soffset?, Format::U32)?.zext();
+        let start = descriptor.buffer_address() + self.read(buffer.soffset?, Format::U32)?.zext();
         let address = start + index.zext() * descriptor.get(BUFFER_STRIDE).zext() + offset.zext();
         let (is_inside, components) =
             (index.ult(descriptor.get(BUFFER_RECORDS)), (1 << components.len()) - 1);

@@ -4,6 +4,7 @@ use amd_common::image::fields::*;
 use amd_common::image::{Field, IMAGE_ALIGN, ImageKind};
 use wave_ir::Expr;
 
+use super::CUBE;
 use super::texel::TexelFormat;
 use crate::wave::Wave;
 
@@ -19,18 +20,23 @@ impl<'b> Descriptor<'b> {
         if width == 32 { self.0[word as usize] } else { self.0[word as usize].field(offset, width) }
     }
 
-    /// The format, given the fields that this kind of descriptor has for it on gfx9 and on gfx10.
-    pub fn format(
-        &self,
-        generation: u8,
-        [code, number]: [Field; 2],
-        unified: Field,
-    ) -> TexelFormat<'b> {
-        let select = SELECT.map(|field| self.get(field));
+    /// The format of an image's descriptor, or of a buffer's.
+    pub fn format(&self, generation: u8, is_buffer: Expr<'b>) -> TexelFormat<'b> {
+        let (select, either) = (SELECT.map(|field| self.get(field)), |buffer, image| {
+            is_buffer.select(self.get(buffer), self.get(image))
+        });
         match generation {
-            9 => TexelFormat::gfx9(self.get(code), self.get(number), select),
-            _ => TexelFormat::gfx10(self.get(unified), select),
+            9 => TexelFormat::gfx9(
+                either(GFX9_BUFFER_FORMAT[0], GFX9_FORMAT[0]),
+                either(GFX9_BUFFER_FORMAT[1], GFX9_FORMAT[1]),
+                select,
+            ),
+            _ => TexelFormat::gfx10(either(GFX10_BUFFER_FORMAT, GFX10_FORMAT), select),
         }
+    }
+
+    pub fn buffer_address(&self) -> Expr<'b> {
+        self.get(BUFFER_ADDRESS[0]).pack(self.get(BUFFER_ADDRESS[1]))
     }
 }
 
@@ -48,49 +54,48 @@ pub(super) struct Resource<'b> {
 }
 
 impl<'b> Resource<'b> {
-    /// `dim` is as in [`wave_decode::Image`]. Cubes, several samples and tiled memory are refused when they are met.
+    /// `dim` is as in [`wave_decode::Image`]. A buffer counts as a line, and the faces of a cube as layers. Descriptors of
+    /// cubes, of several samples and of tiled memory are refused when they are met.
     pub fn read(wave: &mut Wave<'b>, first: u8, dim: Option<u8>) -> Self {
-        let (descriptor, generation) = (Descriptor::read(wave, first, 8), wave.generation());
-        let (get, format) = (
-            |field| descriptor.get(field),
-            descriptor.format(generation, GFX9_FORMAT, GFX10_FORMAT),
-        );
-        let is = |found: Expr<'b>, kinds: &[ImageKind]| {
-            (wave.b.b32(kinds.iter().map(|&kind| 1 << kind as u32).sum()) >> found & 1).is_nonzero()
-        };
         use ImageKind::{Line, Lines, Plane, Planes, Volume};
-        let (stored, kind) =
-            (get(TYPE), dim.map_or(get(TYPE), |dim| wave.b.b32(8 + u32::from(dim))));
-        let has_slices = is(stored, &[Volume, Lines, Planes]);
-        let width = (if generation == 9 {
-            get(GFX9_WIDTH)
-        } else {
-            get(GFX10_WIDTH[1]) << 2 | get(GFX10_WIDTH[0])
-        }) + 1;
-        let row_pitch = match generation {
-            9 => (get(GFX9_PITCH) + 1) * format.bytes(),
-            _ => closest_pitch(width, format).unless(
-                !has_slices & get(GFX10_PITCH).is_nonzero(),
-                (get(GFX10_PITCH) + 1) * format.bytes(),
-            ),
+        let (b, descriptor, generation) =
+            (wave.b, Descriptor::read(wave, first, 8), wave.generation());
+        let (get, is_buffer) = (|field| descriptor.get(field), descriptor.get(TYPE).ult(4));
+        let is = |found: Expr<'b>, kinds: &[ImageKind]| {
+            (b.b32(kinds.iter().map(|&kind| 1 << kind as u32).sum()) >> found & 1).is_nonzero()
         };
-        let resource = Self {
-            format,
-            axes: is(kind, &[Line, Lines]).select(wave.b.b32(1), is(kind, &[Volume]).to_bit() + 2),
-            is_layered: is(kind, &[Lines, Planes]),
-            size: [
-                width,
-                (get(HEIGHT) + 1).unless(is(stored, &[Line, Lines]), 1),
-                has_slices.select(get(DEPTH) + 1, 1),
-            ],
-            last_level: get(LAST_LEVEL),
-            address: get(ADDRESS[0]).pack(get(ADDRESS[1])) << 8,
-            row_pitch,
+        let (format, stored) =
+            (descriptor.format(generation, is_buffer), get(TYPE).unless(is_buffer, Line as u32));
+        let kind = dim.map_or(stored, |dim| {
+            b.b32(if dim == CUBE { Planes as u32 } else { Line as u32 + u32::from(dim) })
+        });
+        let has_slices = is(stored, &[Volume, Lines, Planes]);
+        let (width, pitch) = match generation {
+            9 => (get(GFX9_WIDTH), get(GFX9_PITCH)),
+            _ => (
+                get(GFX10_WIDTH[1]) << 2 | get(GFX10_WIDTH[0]),
+                get(GFX10_PITCH).unless(has_slices, 0),
+            ),
         };
         let is_known = is(kind, &[Line, Plane, Volume, Lines, Planes])
             & is(stored, &[Line, Plane, Volume, Lines, Planes]);
-        wave.require(is_known & format.channels.is_nonzero() & get(TILING).equals(0));
-        resource
+        wave.require(is_known & format.channels.is_nonzero() & (is_buffer | get(TILING).equals(0)));
+        Self {
+            format,
+            axes: is(kind, &[Line, Lines]).select(b.b32(1), is(kind, &[Volume]).to_bit() + 2),
+            is_layered: is(kind, &[Lines, Planes]),
+            size: [
+                (width + 1).unless(is_buffer, get(BUFFER_RECORDS)),
+                // ROCr leaves a height of -1 in what has none.
+                (get(HEIGHT) + 1).unless(is(stored, &[Line, Lines]), 1),
+                has_slices.select(get(DEPTH) + 1, 1),
+            ],
+            last_level: get(LAST_LEVEL).unless(is_buffer, 0),
+            address: (get(ADDRESS[0]).pack(get(ADDRESS[1])) << 8)
+                .unless(is_buffer, descriptor.buffer_address()),
+            row_pitch: ((pitch + 1) * format.bytes())
+                .unless(pitch.equals(0), closest_pitch(width + 1, format)),
+        }
     }
 
     /// One level of detail, which may differ between lanes.

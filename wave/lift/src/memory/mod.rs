@@ -226,7 +226,7 @@ impl<'b> Wave<'b> {
     }
 
     /// The 48-bit address at the start of a buffer resource.
-    pub(crate) fn resource_base(&mut self, resource: Operand) -> Option<Expr<'b>> {
+    fn resource_base(&mut self, resource: Operand) -> Option<Expr<'b>> {
         Some(self.read_words(resource, 0, Type::B64)? & 0xffff_ffff_ffffu64)
     }
 }

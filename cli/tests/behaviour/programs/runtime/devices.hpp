@@ -103,6 +103,32 @@ CASE(two_devices) {
   }
 }
 
+__constant__ int per_device_constant;
+__managed__ int for_all_devices;
+
+__global__ void gather_variables() { for_all_devices = for_all_devices * 100 + per_device * 10 + per_device_constant; }
+
+//! options: --devices 2
+CASE(each_device_has_its_own_variables_but_for_managed_ones) {
+  void* addresses[2];
+  for (int device : {0, 1}) {
+    int values[] = {1 + 2 * device, 2 + 2 * device};
+    hipPointerAttribute_t where;
+    OK(hipSetDevice(device));
+    OK(hipMemcpyToSymbol(HIP_SYMBOL(per_device), &values[0], sizeof(int)));
+    OK(hipMemcpyToSymbol(HIP_SYMBOL(per_device_constant), &values[1], sizeof(int)));
+    OK(hipGetSymbolAddress(&addresses[device], HIP_SYMBOL(per_device_constant)));
+    OK(hipPointerGetAttributes(&where, addresses[device]));
+    DIFFERS(CHECK(where.device == device));
+  }
+  for (int device : {0, 1}) {
+    OK(hipSetDevice(device));
+    gather_variables<<<1, 1>>>();
+    finish();
+  }
+  CHECK(addresses[0] != addresses[1] && for_all_devices == 1234);
+}
+
 CASE(reset_frees_memory_and_streams) {
   void* memory;
   OK(hipMalloc(&memory, 64));

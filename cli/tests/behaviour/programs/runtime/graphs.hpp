@@ -82,6 +82,22 @@ CASE(waiting_invalidates_a_capture) {
   DIFFERS(OK(hipStreamSynchronize(stream)));
 }
 
+//! not amd: the stream goes on capturing
+CASE(a_spoiled_capture_leaves_its_stream_usable) {
+  int* number = pinned_zero();
+  hipStream_t stream = new_stream();
+  hipGraph_t graph;
+  OK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+  append_digit<<<1, 1, 0, stream>>>(number, 1);
+  GIVES(hipErrorStreamCaptureUnsupported, hipStreamQuery(stream));
+  GIVES(hipErrorStreamCaptureInvalidated, hipStreamEndCapture(stream, &graph));
+  append_digit<<<1, 1, 0, stream>>>(number, 2);
+  OK(hipStreamSynchronize(stream));
+  CHECK(*number == 2);
+  OK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+  OK(hipStreamEndCapture(stream, &graph));
+}
+
 CASE(a_graph_built_by_hand_runs_in_dependency_order) {
   Buffer<int> number(std::vector<int>{9});
   int result = 0, digit;

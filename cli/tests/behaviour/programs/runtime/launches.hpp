@@ -14,6 +14,47 @@ CASE(arguments_of_every_alignment) {
   CHECK(out.read()[0] == 5425.5);
 }
 
+template <class A, class B, class Sum>
+__global__ void add_as(Sum* sum, A a, B b) {
+  *sum = a + b;
+}
+
+__device__ int calls;
+
+__global__ void count_call() { calls++; }
+
+CASE(templates_of_several_types_and_kernels_with_no_arguments) {
+  Buffer<double> sum(1);
+  hipLaunchKernelGGL((add_as<char, float, double>), 1, 1, 0, 0, sum.data, 3, .5f);
+  CHECK(sum.read()[0] == 3.5);
+  hipLaunchKernelGGL(HIP_KERNEL_NAME(add_as<long long, short, double>), 1, 1, 0, 0, sum.data, 1ll << 40, -1);
+  CHECK(sum.read()[0] == (1ll << 40) - 1);
+  int count;
+  hipLaunchKernelGGL(count_call, 1, 1, 0, 0);
+  OK(hipLaunchKernel((const void*)count_call, 1, 1, nullptr, 0, 0));
+  OK(hipMemcpyFromSymbol(&count, HIP_SYMBOL(calls), sizeof count));
+  CHECK(count == 2);
+}
+
+__global__ void count_cycles(long long cycles) {
+  for (long long start = clock64(); clock64() - start < cycles;) {}
+}
+
+CASE(cycles_pass_at_the_stated_clock_rate) {
+  hipEvent_t start = new_event(), stop = new_event();
+  float milliseconds, least = 1e9;
+  // A busy machine can only make it longer.
+  for (int attempt = 0; attempt < 20 && least > 100; attempt++) {
+    OK(hipEventRecord(start, 0));
+    count_cycles<<<1, 1>>>(20ll * properties().clockRate);
+    OK(hipEventRecord(stop, 0));
+    OK(hipEventSynchronize(stop));
+    OK(hipEventElapsedTime(&milliseconds, start, stop));
+    least = std::min(least, milliseconds);
+  }
+  CHECK(least >= 19 && least <= 100);
+}
+
 CASE(every_launch_form) {
   int *number = pinned_zero(), digit;
   const void* kernel = (const void*)append_digit;

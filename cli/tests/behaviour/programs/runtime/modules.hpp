@@ -45,19 +45,60 @@ CASE(module_launches) {
   GIVES(hipErrorFileNotFound, hipModuleLoad(&module, "/no such file"));
 }
 
-CASE(each_load_has_its_own_globals) {
-  for (int load = 0; load < 50; load++) {
+//! not amd: it takes minutes over the virtual GPU
+CASE(ten_thousand_modules_at_one_address_keep_their_own_globals) {
+  std::string image = module_image();
+  std::vector<size_t> markers;
+  for (size_t at = 0; (at = image.find("mark", at)) != image.npos; at++)
+    if (image.compare(at, 8, "marked!!") == 0) markers.push_back(at);
+  CHECK(!markers.empty());
+  hipModule_t earlier = nullptr;
+  for (long load = 0, value; load < 10000; load++) {
     hipModule_t module;
-    void* bias;
+    void* marker;
     size_t size;
-    int value;
-    OK(hipModuleLoadData(&module, module_image().data()));
-    OK(hipModuleGetGlobal(&bias, &size, module, "bias"));
-    OK(hipMemcpyDtoH(&value, bias, size));
-    CHECK(size == sizeof value && value == 100);
-    OK(hipMemset(bias, 0, size));
-    OK(hipModuleUnload(module));
+    for (size_t at : markers) std::memcpy(&image[at], &load, sizeof load);
+    OK(hipModuleLoadData(&module, image.data()));
+    OK(hipModuleGetGlobal(&marker, &size, module, "marker"));
+    OK(hipMemcpyDtoH(&value, marker, size));
+    CHECK(size == sizeof value && value == load);
+    OK(hipMemset(marker, 0xff, size));
+    if (earlier) OK(hipModuleUnload(earlier));
+    earlier = module;
   }
+}
+
+//! not amd: it uses what took their place
+CASE(stale_handles_of_every_kind_are_errors) {
+  hipModule_t module;
+  hipFunction_t function;
+  hipGraph_t graph;
+  hipGraphNode_t node;
+  hipGraphExec_t executable;
+  hipGraphNodeType type;
+  int registers;
+  hipMemPool_t pool;
+  hipStream_t stream;
+  hipEvent_t event;
+  hipMemPoolProps where = {hipMemAllocationTypePinned, hipMemHandleTypeNone, {hipMemLocationTypeDevice, 0}};
+  auto make_all = [&] {
+    OK(hipModuleLoad(&module, std::getenv("MODULE")));
+    OK(hipModuleGetFunction(&function, module, "affine"));
+    OK(hipGraphCreate(&graph, 0));
+    OK(hipGraphAddEmptyNode(&node, graph, nullptr, 0));
+    OK(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
+    OK(hipMemPoolCreate(&pool, &where));
+    stream = new_stream(), event = new_event();
+  };
+  make_all();
+  auto use_all = [=]() mutable {
+    return std::vector<hipError_t>{hipFuncGetAttribute(&registers, HIP_FUNC_ATTRIBUTE_NUM_REGS, function), hipModuleUnload(module), hipGraphNodeGetType(node, &type),
+                                   hipGraphDestroy(graph), hipGraphLaunch(executable, 0), hipGraphExecDestroy(executable), hipMemPoolDestroy(pool),
+                                   hipStreamQuery(stream), hipStreamDestroy(stream), hipEventQuery(event), hipEventDestroy(event)};
+  };
+  for (hipError_t status : use_all()) OK(status);
+  make_all();
+  for (hipError_t status : use_all()) CHECK(status != hipSuccess);
 }
 
 //! stderr: truncated

@@ -120,6 +120,22 @@ CASE(a_stream_waits_for_the_record_current_at_the_call) {
   DIFFERS(GIVES(hipErrorInvalidHandle, hipEventQuery(event)));
 }
 
+CASE(recording_always_places_a_new_marker) {
+  hipStream_t stream = new_stream();
+  hipEvent_t first = new_event(), second = new_event();
+  float milliseconds;
+  OK(hipEventRecord(first, stream));
+  OK(hipEventSynchronize(first));
+  // Nothing is queued between any two of these.
+  for (hipEvent_t later : {second, first}) {
+    usleep(20000);
+    OK(hipEventRecord(later, stream));
+    OK(hipEventSynchronize(later));
+    OK(hipEventElapsedTime(&milliseconds, later == first ? second : first, later));
+    CHECK(milliseconds >= 19);
+  }
+}
+
 CASE(event_timing) {
   hipEvent_t start = new_event(), stop = new_event(), untimed = new_event(hipEventDisableTiming);
   float forward, backward;

@@ -1,0 +1,45 @@
+// The calls that came with HIP 7.1.
+#include "harness.hpp"
+
+#include <fstream>
+#include <iterator>
+
+//! options: --devices 2
+CASE(a_library_runs_on_any_device) {
+  std::ifstream file(std::getenv("MODULE"), std::ios::binary);
+  hipLibrary_t library;
+  hipKernel_t affine;
+  unsigned count;
+  OK(hipLibraryLoadData(&library, std::string(std::istreambuf_iterator<char>(file), {}).data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+  OK(hipLibraryGetKernelCount(&count, library));
+  OK(hipLibraryGetKernel(&affine, library, "affine"));
+  CHECK(count == 1);
+  for (char device : {0, 1}) {
+    OK(hipSetDevice(device));
+    Buffer<int> out(2);
+    long long offset = 5;
+    void* arguments[] = {&device, &out.data, &offset};
+    OK(hipLaunchKernel(affine, 1, 2, arguments, 0, 0));
+    SAME(out.read(), (std::vector<int>{105, 105 + device}));
+  }
+  OK(hipLibraryUnload(library));
+  GIVES(hipErrorInvalidDeviceFunction, hipLaunchKernel(affine, 1, 1, nullptr, 0, 0));
+}
+
+CASE(copies_and_words_in_batches) {
+  Buffer<int> values(3);
+  int first = 7, second = 8;
+  void *to[] = {values.data, values.data + 1}, *from[] = {&first, &second};
+  size_t sizes[] = {4, 12}, failed;
+  hipStream_t stream;
+  OK(hipStreamCreate(&stream));
+  GIVES(hipErrorInvalidValue, hipMemcpyBatchAsync(to, from, sizes, 2, nullptr, nullptr, 0, &failed, stream));
+  CHECK(failed == 1 && values.read()[0] == 0);
+  sizes[1] = 4;
+  OK(hipMemcpyBatchAsync(to, from, sizes, 2, nullptr, nullptr, 0, &failed, stream));
+  hipStreamBatchMemOpParams steps[2] = {};
+  steps[0].waitValue = {hipStreamMemOpWaitValue32, values.data + 1, {8}, hipStreamWaitValueEq};
+  steps[1].writeValue = {hipStreamMemOpWriteValue32, values.data + 2, {9}};
+  OK(hipStreamBatchMemOp(stream, 2, steps, 0));
+  SAME(values.read(), (std::vector<int>{7, 8, 9}));
+}

@@ -1,0 +1,15 @@
+// The second unit of linked.hip.
+#include <hip/hip_runtime.h>
+
+__device__ int shared_counter = 10;
+__device__ __noinline__ int count_up(int step) { return shared_counter += step; }
+
+static __device__ int secret = 2;
+static __global__ void tell(int* out) { *out = secret; }
+
+int other_secret() {
+  int* out;
+  if (hipHostMalloc(&out, sizeof *out) != hipSuccess) return -1;
+  tell<<<1, 1>>>(out);
+  return hipDeviceSynchronize() == hipSuccess ? *out : -1;
+}
