@@ -12,6 +12,20 @@ use crate::{
 
 /// Texels along up to three axes, with any levels of detail. Clones refer to the same memory, and dropping the last
 /// waits for the device.
+///
+/// ```
+/// use hip_api::{Array, ImageKind, Number, Runtime, Sampler, Settings, TexelFormat, Texture};
+///
+/// let runtime = Runtime::new(Settings::default())?;
+/// let device = runtime.device(0)?;
+/// let format = TexelFormat { channels: 1, channel_bytes: 4, number: Number::Float };
+/// let array = Array::new(device, format, ImageKind::Plane, [2, 2, 1])?;
+/// array.write(&[1.0f32, 2.0, 3.0, 4.0], &device.null_stream())?;
+///
+/// // A kernel takes this as its `hipTextureObject_t`.
+/// let texture = Texture::new(&array, &Sampler::default())?;
+/// # Ok::<(), hip_api::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Array {
     memory: Arc<GuardedBlock>,

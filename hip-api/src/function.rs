@@ -50,8 +50,9 @@ impl LaunchShape {
         Self { workitems, block, shared_bytes: 0 }
     }
 
-    /// A `grid` counted in work-items, whose last blocks may be partial.
+    /// A `grid` counted in work-items, whose last blocks may be partial. A block is cut down to the grid.
     pub fn workitems(grid: [u32; 3], block: [u32; 3]) -> Self {
+        let block = [0, 1, 2].map(|axis| block[axis].min(grid[axis]));
         Self { workitems: grid.map(u64::from), block, shared_bytes: 0 }
     }
 

@@ -15,7 +15,17 @@
 //! # Ok::<(), hip_api::Error>(())
 //! ```
 //!
-//! [`offline`] compiles for any AMD GPU with none at hand, and [`inspect`] tells what a binary holds.
+//! | For | See |
+//! |---|---|
+//! | Loading and launching kernels | [`Module`], [`Function`], [`Stream::launch`] |
+//! | Compiling them, for any AMD GPU and with none at hand | [`offline`] |
+//! | Ordering and timing work | [`Stream`], [`Event`] |
+//! | Replaying work | [`Graph`], [`Stream::begin_capture`] |
+//! | Memory | [`Buffer`], [`MemoryPool`], [`AddressRange`], [`Runtime::share_memory`] |
+//! | Textures and surfaces | [`Array`], [`Texture`] |
+//! | What a binary holds | [`inspect`] |
+//!
+//! `examples/heat` in the repository is a small application that is built on these.
 //!
 //! There is no global state: a [`Runtime`] has [`Device`]s, and everything made from a device keeps
 //! it alive. All checks, and the order of work among [`Stream`]s, are written here, once for every

@@ -150,7 +150,8 @@ impl MemoryPool {
 
     fn reserve(&self, size: usize) -> Result<Allocation> {
         // Or a program that never waits would keep every size that it ever used.
-        self.device().pools().release(self.device(), |_, pool| pool.threshold);
+        let to_keep = |_, pool: &Pool| if pool.reuse.when_done { pool.threshold } else { u64::MAX };
+        self.device().pools().release(self.device(), to_keep);
         let claim = || {
             let fits = |pool: &mut Pool| {
                 pool.now

@@ -1,11 +1,11 @@
 //! Builds the test programs, and keeps them under `target/` by the hash of all that goes into them.
 
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{LazyLock, OnceLock};
 use std::{env, fs, io};
 
+use crate::ANYHIP;
 use crate::subject::TARGETS;
 
 const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/behaviour/programs");
@@ -18,8 +18,8 @@ pub struct Program {
     pub name: &'static str,
     source: &'static str,
     flags: &'static [&'static str],
-    /// The HIP releases whose compilers can build it.
-    releases: Range<&'static str>,
+    /// What starts the command in place of `hipcc`, where that is of a release before 5.7.
+    early_compiler: &'static [&'static str],
     binary: OnceLock<Result<PathBuf, String>>,
 }
 
@@ -29,16 +29,12 @@ impl Program {
         source: &'static str,
         flags: &'static [&'static str],
     ) -> Self {
-        Self { name, source, flags, releases: "0".."9", binary: OnceLock::new() }
+        Self { name, source, flags, early_compiler: &[], binary: OnceLock::new() }
     }
 
-    pub const fn for_releases(mut self, releases: Range<&'static str>) -> Self {
-        self.releases = releases;
+    pub const fn before_5_7(mut self, compiler: &'static [&'static str]) -> Self {
+        self.early_compiler = compiler;
         self
-    }
-
-    pub fn can_be_built(&self) -> bool {
-        release().map_or(true, |release| self.releases.contains(&&*release))
     }
 
     pub fn source(&self) -> PathBuf {
@@ -54,7 +50,10 @@ impl Program {
         let names_its_own = self.flags.iter().any(|flag| flag.starts_with("--offload-arch"));
         let targets = if names_its_own { &[] } else { &TARGETS[..] };
         let mut hasher = blake3::Hasher::new();
-        hasher.update(format!("{} {:?} {:?}", VERSION.clone()?, targets, self.flags).as_bytes());
+        hasher.update(
+            format!("{} {:?}", VERSION.clone()?, (targets, self.flags, self.early_compiler))
+                .as_bytes(),
+        );
         hash_with_includes(&self.source(), &mut hasher).map_err(describe)?;
         for unit in self.flags.iter().filter_map(|flag| flag.strip_prefix("programs/")) {
             hash_with_includes(&self.source().with_file_name(unit), &mut hasher)
@@ -69,7 +68,20 @@ impl Program {
         // hipcc passes its arguments through a shell, so it only gets names that need no quoting.
         let scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).map_err(describe)?;
         std::os::unix::fs::symlink(SOURCES, scratch.path().join("programs")).map_err(describe)?;
+        std::os::unix::fs::symlink(
+            Path::new(ANYHIP).with_file_name(""),
+            scratch.path().join("built"),
+        )
+        .map_err(describe)?;
         let mut command = hipcc();
+        if let [compiler, flags @ ..] = self.early_compiler
+            && release()?.as_str() < "5.7"
+        {
+            if *compiler != "hipcc" {
+                command = Command::new(compiler);
+            }
+            command.args(flags);
+        }
         command.current_dir(&scratch).args(["-std=c++17", "-w", "-pthread"]).args(self.flags);
         command.args(targets.iter().map(|target| format!("--offload-arch={target}")));
         // From HIP 7 on, hiprtc is in its own library alone.

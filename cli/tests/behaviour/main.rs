@@ -33,18 +33,17 @@ static PROGRAMS: [Program; 17] = [
     Program::new(
         "old",
         "old.hip",
-        &[
-            "-O2",
-            "-fno-hip-new-launch-api",
-            "-mcode-object-version=2",
-            "--offload-arch=gfx900",
-            "--offload-arch=gfx906",
-        ],
+        &["-O2", "-fno-hip-new-launch-api", "--offload-arch=gfx900", "--offload-arch=gfx906"],
     )
-    .for_releases("5.0".."5.7"),
-    Program::new("buffered", "buffered.hip", &["-O2", "-mprintf-kind=buffered"])
-        .for_releases("5.7".."9"),
-    Program::new("latest", "latest.hip", &["-O2"]).for_releases("7.1".."9"),
+    .before_5_7(&["hipcc", "-mcode-object-version=2"]),
+    Program::new("buffered", "buffered.hip", &["-O2", "-mprintf-kind=buffered"]).before_5_7(&[
+        "clang++-22",
+        "-nogpulib",
+        "-D__AMDGCN_WAVEFRONT_SIZE=32",
+        "-DNO_DEVICE_LIBRARY",
+        "-lamdhip64",
+    ]),
+    Program::new("latest", "latest.hip", &["-O2", "-Lbuilt", "-lanyhip_so7"]),
     Program::new("offline", "offline.hip", &["-O2"]),
     Program::new("foreign", "foreign.hip", &["-O2", "--offload-arch=gfx803"]),
     Program::new("hsa", "hsa.hip", &["-O1", "-lhsa-runtime64"]),
@@ -65,17 +64,14 @@ fn main() -> ExitCode {
                         format!("{}::{}::{target}::{subject}", program.name, case.name),
                         case.clone(),
                     );
-                    trials.push(
-                        Trial::test(name.clone(), move || {
-                            let mut command = subject.command(&case, target);
-                            command
-                                .arg(program.binary()?)
-                                .arg(&case.name)
-                                .env("MODULE", MODULE.binary()?);
-                            Ok(expected::judge(&name, subject, case.run(command, subject))?)
-                        })
-                        .with_ignored_flag(!program.can_be_built()),
-                    );
+                    trials.push(Trial::test(name.clone(), move || {
+                        let mut command = subject.command(&case, target);
+                        command
+                            .arg(program.binary()?)
+                            .arg(&case.name)
+                            .env("MODULE", MODULE.binary()?);
+                        Ok(expected::judge(&name, subject, case.run(command, subject))?)
+                    }));
                 }
             }
             names.push(format!("{}::{}", program.name, case.name));

@@ -98,6 +98,20 @@ pub fn by_address(
     enqueue(&stream, Passed::pointers(arguments).operation(&kernel, stream.device(), shape)?)
 }
 
+/// What `hipLaunchKernelGGL` became under HCC. Its caller learns of a failure from the last error.
+pub fn as_hcc(
+    kernel: Ref<Kernel>,
+    In(grid): In<Dim3>,
+    In(block): In<Dim3>,
+    shared_bytes: u32,
+    stream: StreamArg,
+    extra: Address,
+) -> Result {
+    let (shape, arguments) =
+        (blocks(grid, block, shared_bytes as usize), Passed { pointers: Address::NULL, extra });
+    enqueue(&stream, arguments.operation(&kernel, stream.device(), shape)?)
+}
+
 #[expect(clippy::too_many_arguments, reason = "HIP's signature")]
 pub fn by_address_between_events(
     kernel: Ref<Kernel>,

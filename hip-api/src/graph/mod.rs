@@ -28,7 +28,28 @@ pub type Keepsake = Arc<dyn Any + Send + Sync>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct NodeId(pub usize);
 
-/// Operations, and which must finish before which.
+/// Operations, and which must finish before which. One is built node by node, or captured from a stream:
+///
+/// ```
+/// use hip_api::{Buffer, CaptureMode, Runtime, Settings, StreamKind};
+///
+/// let runtime = Runtime::new(Settings::default())?;
+/// let device = runtime.device(0)?;
+/// let stream = device.create_stream(StreamKind::NonBlocking)?;
+/// let (from, to) = (Buffer::<u8>::zeroed(device, 2)?, Buffer::zeroed(device, 2)?);
+///
+/// stream.begin_capture(CaptureMode::OneThread)?;
+/// to.copy_from(&from, &stream)?;
+/// let graph = stream.end_capture()?.instantiate()?;
+///
+/// for values in [[1, 2], [3, 4]] {
+///     from.write(&values, &stream)?;
+///     // SAFETY: both buffers are still there.
+///     unsafe { stream.launch_graph(&graph) }?;
+///     assert_eq!(to.to_vec(&stream)?, values);
+/// }
+/// # Ok::<(), hip_api::Error>(())
+/// ```
 #[derive(Clone, Default)]
 pub struct Graph {
     /// A node that was removed leaves a gap.

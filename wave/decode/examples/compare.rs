@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 
 use amd_common::code_object::{CodeError, CodeObject, FatBinary};
-use wave_decode::{Body, Isa, WaveSize, decode};
+use wave_decode::{Isa, WaveSize, decode};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 

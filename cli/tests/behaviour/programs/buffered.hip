@@ -1,5 +1,13 @@
-// Built with -mprintf-kind=buffered, which needs HIP 5.7 or later.
+// Built with -mprintf-kind=buffered.
 #include "harness.hpp"
+
+#ifdef NO_DEVICE_LIBRARY
+// The buffer is the tenth hidden argument. It starts with the count of bytes taken, and its size.
+extern "C" __device__ __attribute__((used)) char* __printf_alloc(unsigned size) {
+  unsigned* buffer = ((unsigned**)__builtin_amdgcn_implicitarg_ptr())[9];
+  return (char*)(buffer + 2) + __atomic_fetch_add(buffer, size, __ATOMIC_RELAXED);
+}
+#endif
 
 __global__ void report(const char* format, int round) {
   printf("%10s %d %.1f %lld%%\n", "known", round, 2.5, 1ll << 40);

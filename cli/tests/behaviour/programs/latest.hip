@@ -1,10 +1,37 @@
-// The calls that came with HIP 7.1.
+// The calls that came with HIP 7.1. Whatever the compiler, this is linked against libamdhip64.so.7.
 #include "harness.hpp"
 
 #include <fstream>
 #include <iterator>
 
+#if HIP_VERSION < 70100000
+using hipLibrary_t = struct Library*;
+using hipKernel_t = struct Kernel*;
+extern "C" {
+hipError_t hipLibraryLoadData(hipLibrary_t*, const void*, void*, void*, unsigned, void*, void*, unsigned);
+hipError_t hipLibraryGetKernelCount(unsigned*, hipLibrary_t);
+hipError_t hipLibraryGetKernel(hipKernel_t*, hipLibrary_t, const char*);
+hipError_t hipLibraryUnload(hipLibrary_t);
+hipError_t hipMemcpyBatchAsync(void**, void**, size_t*, size_t, void*, size_t*, size_t, size_t*, hipStream_t);
+}
+#endif
+
+#if HIP_VERSION < 60400000
+enum { hipStreamMemOpWaitValue32 = 1, hipStreamMemOpWriteValue32 };
+union hipStreamBatchMemOpParams {
+  struct {
+    int operation;
+    void* address;
+    uint64_t value;
+    unsigned flags;
+  } waitValue, writeValue;
+  uint64_t pad[6];
+};
+extern "C" hipError_t hipStreamBatchMemOp(hipStream_t, unsigned, hipStreamBatchMemOpParams*, unsigned);
+#endif
+
 //! options: --devices 2
+//! not amd: it may be of an earlier release
 CASE(a_library_runs_on_any_device) {
   std::ifstream file(std::getenv("MODULE"), std::ios::binary);
   hipLibrary_t library;
@@ -26,6 +53,7 @@ CASE(a_library_runs_on_any_device) {
   GIVES(hipErrorInvalidDeviceFunction, hipLaunchKernel(affine, 1, 1, nullptr, 0, 0));
 }
 
+//! not amd: it may be of an earlier release
 CASE(copies_and_words_in_batches) {
   Buffer<int> values(3);
   int first = 7, second = 8;
@@ -34,6 +62,7 @@ CASE(copies_and_words_in_batches) {
   hipStream_t stream;
   OK(hipStreamCreate(&stream));
   GIVES(hipErrorInvalidValue, hipMemcpyBatchAsync(to, from, sizes, 2, nullptr, nullptr, 0, &failed, stream));
+  (void)hipGetLastError();
   CHECK(failed == 1 && values.read()[0] == 0);
   sizes[1] = 4;
   OK(hipMemcpyBatchAsync(to, from, sizes, 2, nullptr, nullptr, 0, &failed, stream));

@@ -20,6 +20,12 @@ __global__ void mix(char a, int* out, Pair pair) {
   if (global_id() == 0) printf("version %d\n", 2);
 }
 
+__global__ void set(int* out, int value) { *out = value; }
+
+namespace hip_impl {
+void hipLaunchKernelGGLImpl(uintptr_t, const dim3&, const dim3&, uint32_t, hipStream_t, void**);
+}
+
 //! cpu: the virtual GPU is of a later target
 //! options: --arch gfx900
 //! stdout: version 2
@@ -27,6 +33,14 @@ CASE(old_code_is_launched_the_old_way) {
   Buffer<int> out(128);
   mix<<<2, 64>>>(5, out.data, Pair{10, 1000});
   SAME(out.read(), tabulate(128, [](int i) { return (63 - i % 64) * (i % 4 == 3 ? 5 : i % 4 == 0) + 1141; }));
+
+#if HIP_VERSION_MAJOR == 5
+  struct { int* out; int value; } laid_out{out.data, 9};
+  size_t size = sizeof laid_out;
+  void* extra[] = {HIP_LAUNCH_PARAM_BUFFER_POINTER, &laid_out, HIP_LAUNCH_PARAM_BUFFER_SIZE, &size, HIP_LAUNCH_PARAM_END};
+  hip_impl::hipLaunchKernelGGLImpl((uintptr_t)set, 1, 1, 0, nullptr, extra);
+  CHECK(out.read()[0] == 9);
+#endif
 }
 
 //! cpu: the virtual GPU is of a later target

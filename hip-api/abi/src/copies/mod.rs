@@ -152,14 +152,14 @@ impl PitchedPointer {
 
 by_value!(Direction, Extent3, PitchedPointer);
 
-/// Moves a place along each axis. One that overflows lands where no copy is allowed.
+/// Moves a place along each axis. One that leaves its allocation lands where no copy is allowed.
 fn offset(place: Place, [x, y, z]: [usize; 3]) -> Result<Place> {
     let steps = [x, y.saturating_mul(place.row_pitch), z.saturating_mul(place.slice_pitch)];
     let start = Address(place.address).non_null()?.0;
-    Ok(Place {
-        address: steps.iter().fold(start, |at, &step| at.saturating_add(step as u64)),
-        ..place
-    })
+    let address = steps.iter().fold(start, |at, &step| at.saturating_add(step as u64));
+    let home = Process::get()?.runtime.find_allocation(start);
+    let stays = home.is_none_or(|home| home.range().contains(&address));
+    Ok(Place { address: if stays { address } else { u64::MAX }, ..place })
 }
 
 #[inline]

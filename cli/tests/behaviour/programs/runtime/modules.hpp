@@ -35,6 +35,9 @@ CASE(module_launches) {
   packed.scale = 4;
   OK(hipExtModuleLaunchKernel(affine, 12, 1, 1, 4, 1, 1, 0, 0, separate, nullptr));
   SAME(out.read(), wanted());
+  packed.scale = 5;
+  OK(hipExtModuleLaunchKernel(affine, 12, 1, 1, 64, 2, 1, 0, 0, separate, nullptr));
+  SAME(out.read(), wanted());
 
   GIVES(hipErrorInvalidValue, hipModuleLaunchKernel(affine, 1, 1, 1, 1, 1, 1, 0, 0, separate, extra));
   GIVES(hipErrorNotFound, hipModuleGetFunction(&affine, module, "absent"));

@@ -52,6 +52,19 @@ CASE(a_pool_keeps_up_to_its_threshold) {
   CHECK(pool_bytes(pool, hipMemPoolAttrReservedMemCurrent) == 0);
 }
 
+CASE(a_pool_can_be_told_not_to_reuse_by_chance) {
+  hipMemPool_t pool = new_pool();
+  hipStream_t one = new_stream(hipStreamNonBlocking), other = new_stream(hipStreamNonBlocking);
+  int no = 0;
+  void *first, *second;
+  OK(hipMemPoolSetAttribute(pool, hipMemPoolReuseAllowOpportunistic, &no));
+  OK(hipMallocFromPoolAsync(&first, 8 << 20, pool, one));
+  OK(hipFreeAsync(first, one));
+  usleep(20000);
+  OK(hipMallocFromPoolAsync(&second, 8 << 20, pool, other));
+  CHECK(first != second);
+}
+
 CASE(memory_outlives_its_pool) {
   hipMemPool_t pool = new_pool(), current, usual;
   int *number, found;

@@ -104,3 +104,17 @@ CASE(kernels_take_turns_on_a_peers_memory) {
   }
   CHECK(before.read()[0] == 123456 && after.read()[0] == 123456);
 }
+
+CASE(a_position_cannot_lead_into_another_allocation) {
+  Buffer<char> first(1024), second(1024), out(1024);
+  char* low = std::min(first.data, second.data);
+  hipMemcpy3DParms copy = {};
+  copy.srcPtr = make_hipPitchedPtr(low, 256, 256, 4);
+  copy.dstPtr = make_hipPitchedPtr(out.data, 256, 256, 4);
+  copy.extent = make_hipExtent(256, 1, 1);
+  copy.kind = hipMemcpyDeviceToDevice;
+  copy.srcPos.y = 3;
+  OK(hipMemcpy3D(&copy));
+  copy.srcPos.y = (std::max(first.data, second.data) - low) / 256;
+  GIVES(hipErrorInvalidValue, hipMemcpy3D(&copy));
+}
