@@ -41,6 +41,7 @@ static PROGRAMS: [Program; 17] = [
         "-nogpulib",
         "-D__AMDGCN_WAVEFRONT_SIZE=32",
         "-DNO_DEVICE_LIBRARY",
+        "-mcode-object-version=5",
         "-lamdhip64",
     ]),
     Program::new("latest", "latest.hip", &["-O2", "-Lbuilt", "-lanyhip_so7"]),

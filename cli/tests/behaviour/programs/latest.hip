@@ -4,7 +4,7 @@
 #include <fstream>
 #include <iterator>
 
-#if HIP_VERSION < 70100000
+#if HIP_VERSION_MAJOR * 100 + HIP_VERSION_MINOR < 701
 using hipLibrary_t = struct Library*;
 using hipKernel_t = struct Kernel*;
 extern "C" {
@@ -14,9 +14,12 @@ hipError_t hipLibraryGetKernel(hipKernel_t*, hipLibrary_t, const char*);
 hipError_t hipLibraryUnload(hipLibrary_t);
 hipError_t hipMemcpyBatchAsync(void**, void**, size_t*, size_t, void*, size_t*, size_t, size_t*, hipStream_t);
 }
+constexpr void* NO_OPTIONS = nullptr;
+#else
+constexpr hipJitOption* NO_OPTIONS = nullptr;
 #endif
 
-#if HIP_VERSION < 60400000
+#if HIP_VERSION_MAJOR * 100 + HIP_VERSION_MINOR < 604
 enum { hipStreamMemOpWaitValue32 = 1, hipStreamMemOpWriteValue32 };
 union hipStreamBatchMemOpParams {
   struct {
@@ -37,7 +40,7 @@ CASE(a_library_runs_on_any_device) {
   hipLibrary_t library;
   hipKernel_t affine;
   unsigned count;
-  OK(hipLibraryLoadData(&library, std::string(std::istreambuf_iterator<char>(file), {}).data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+  OK(hipLibraryLoadData(&library, std::string(std::istreambuf_iterator<char>(file), {}).data(), NO_OPTIONS, nullptr, 0, nullptr, nullptr, 0));
   OK(hipLibraryGetKernelCount(&count, library));
   OK(hipLibraryGetKernel(&affine, library, "affine"));
   CHECK(count == 1);
