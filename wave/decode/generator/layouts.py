@@ -78,7 +78,8 @@ def extensions(short: Layout, gfx10: bool) -> list[Layout]:
     sources = {"Src0": Field(32, 8, scalar_bit=1 << 55)}
     if "Src1" in short.operands:
         sources["Src1"] = Field(9, 8, scalar_bit=1 << 63)
-    sdwa = extend("Sdwa", 249, 0, sources)
+    # The conversions from 8-bit floats can only write a whole register.
+    sdwa = replace(extend("Sdwa", 249, 0, sources), trials=(0, 6 << 40))
     if short.name == "Vopc":
         sdwa = replace(sdwa, operands=sdwa.operands | {"Dst": Field(40, 7)}, trials=(1 << 47, 0))
     lanes = {"Src0": Field(32, 8)}

@@ -32,7 +32,7 @@ IMMEDIATES = {
 
 # What shows in the text, with some bit flipped, for each variant of `Style`.
 STYLES = {
-    r"cbsz:": "Mfma",
+    r"^v_s?mfma": "Mfma",
     r"^v_\w+_mix": "Mix",
     r"^v_(pk_|dot)": "Packed",
     r"^v_permlane": "Permlane",

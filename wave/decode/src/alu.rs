@@ -4,7 +4,7 @@ use crate::encoding::DPP8_FETCH_INACTIVE;
 use crate::reader::{AGPR, LITERAL, Reader, VGPR};
 use crate::shape::{Field, Slot, Style, accepts};
 use crate::{
-    Alu, DecodeError, Dpp, DppControl, DstUnused, Encoding, Isa, Mfma, Omod, Select, Source, sreg,
+    Alu, DecodeError, Dpp, DppControl, DstUnused, Encoding, Mfma, Omod, Select, Source, sreg,
 };
 
 /// The operand fields of an encoding, before the shape says which of them the opcode has.
@@ -127,7 +127,9 @@ fn mfma(reader: &Reader, alu: &mut Alu) -> Fields {
     alu.mfma =
         Mfma { cbsz: reader.small(8, 3), abid: reader.small(11, 4), blgp: reader.small(61, 3) };
     let mut fields = long(reader);
-    for (code, accumulator_bit) in fields.sources.iter_mut().zip([59, 60, 15]) {
+    // In place of an addend, a sparse product has its indices, which are never in an accumulation register.
+    let movable = 2 + usize::from(reader.shape.accepts(Field::Src2, accepts::A));
+    for (code, accumulator_bit) in fields.sources.iter_mut().zip([59, 60, 15]).take(movable) {
         if *code >= VGPR && reader.flag(accumulator_bit) {
             *code += AGPR - VGPR;
         }
@@ -213,7 +215,7 @@ fn dpp_control(reader: &Reader, value: u16) -> Option<DppControl> {
         0x141 => RowHalfMirror,
         0x142 if gfx9 => RowBcast15,
         0x143 if gfx9 => RowBcast31,
-        0x150..=0x15f if !gfx9 || reader.isa == Isa::Gfx90a => RowShare(lanes),
+        0x150..=0x15f if !gfx9 || reader.isa.is_cdna2_or_later() => RowShare(lanes),
         0x160..=0x16f if !gfx9 => RowXmask(lanes),
         _ => return None,
     })

@@ -11,18 +11,26 @@ pub enum Isa {
     Gfx906,
     Gfx908,
     Gfx90a,
+    Gfx942,
     Gfx1010,
     Gfx1030,
 }
 
 impl Isa {
     /// Every instruction set, oldest first.
-    pub const ALL: [Self; 6] =
-        [Self::Gfx900, Self::Gfx906, Self::Gfx908, Self::Gfx90a, Self::Gfx1010, Self::Gfx1030];
+    pub const ALL: [Self; 7] = [
+        Self::Gfx900,
+        Self::Gfx906,
+        Self::Gfx908,
+        Self::Gfx90a,
+        Self::Gfx942,
+        Self::Gfx1010,
+        Self::Gfx1030,
+    ];
 
     /// LLVM's name for the processor that defines this instruction set.
     pub fn name(self) -> &'static str {
-        ["gfx900", "gfx906", "gfx908", "gfx90a", "gfx1010", "gfx1030"][self as usize]
+        ["gfx900", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx1010", "gfx1030"][self as usize]
     }
 
     /// The instruction set that [`Isa::name`] calls `name`.
@@ -30,10 +38,17 @@ impl Isa {
         Self::ALL.into_iter().find(|isa| isa.name() == name)
     }
 
+    /// Whether it is CDNA 2 or later, where memory instructions can name accumulation registers.
+    pub fn is_cdna2_or_later(self) -> bool {
+        matches!(self, Self::Gfx90a | Self::Gfx942)
+    }
+
     /// The family, which fixes where the fields of each encoding lie.
     pub fn generation(self) -> Generation {
         match self {
-            Self::Gfx900 | Self::Gfx906 | Self::Gfx908 | Self::Gfx90a => Generation::Gfx9,
+            Self::Gfx900 | Self::Gfx906 | Self::Gfx908 | Self::Gfx90a | Self::Gfx942 => {
+                Generation::Gfx9
+            }
             Self::Gfx1010 | Self::Gfx1030 => Generation::Gfx10,
         }
     }
@@ -280,7 +295,7 @@ pub struct Mfma {
     pub cbsz: u8,
     /// Which block of A that is.
     pub abid: u8,
-    /// The lane pattern applied to B.
+    /// The lane pattern applied to B. For doubles on gfx942, bit `i` negates source `i`.
     pub blgp: u8,
 }
 
@@ -350,7 +365,7 @@ pub struct Flat {
     pub slc: bool,
     /// Device-level coherent (gfx10).
     pub dlc: bool,
-    /// System coherent (gfx90a).
+    /// System coherent (gfx90a). gfx942 calls `glc`, `slc` and this `sc0`, `nt` and `sc1`.
     pub scc: bool,
     /// Load into LDS; there is no `vdst`.
     pub lds: bool,
@@ -381,7 +396,7 @@ pub struct Buffer {
     pub slc: bool,
     /// Device-level coherent (gfx10).
     pub dlc: bool,
-    /// System coherent (gfx90a).
+    /// System coherent (gfx90a). gfx942 calls `glc`, `slc` and this `sc0`, `nt` and `sc1`.
     pub scc: bool,
     /// Load into LDS; there is no `data`.
     pub lds: bool,

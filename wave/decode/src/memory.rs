@@ -31,9 +31,9 @@ impl Reader<'_> {
         self.resized(field, code, |count| count)
     }
 
-    /// A bit that only gfx90a has.
-    fn gfx90a_flag(&self, shift: u32) -> bool {
-        self.isa == Isa::Gfx90a && self.flag(shift)
+    /// A bit that came with gfx90a.
+    fn cdna2_flag(&self, shift: u32) -> bool {
+        self.isa.is_cdna2_or_later() && self.flag(shift)
     }
 }
 
@@ -62,7 +62,7 @@ pub fn smem(reader: &mut Reader) -> Result<Smem> {
 }
 
 pub fn ds(reader: &mut Reader) -> Result<Ds> {
-    let accumulators = reader.gfx90a_flag(25);
+    let accumulators = reader.cdna2_flag(25);
     // The global wave sync instructions keep their data where the others keep the address.
     let address_is_data =
         matches!(reader.shape.slots, [Slot::Op(_, accepted, _)] if accepted & accepts::A != 0);
@@ -79,7 +79,10 @@ pub fn ds(reader: &mut Reader) -> Result<Ds> {
 
 pub fn flat(reader: &mut Reader) -> Result<Flat> {
     let gfx9 = reader.is_gfx9();
-    let (glc, lds, accumulators) = (reader.flag(16), reader.flag(13), reader.gfx90a_flag(55));
+    // gfx942 loads into LDS by opcodes of their own, and uses the bit to say that scratch has a vector address.
+    let lds_bit_is_address = reader.isa == Isa::Gfx942;
+    let (glc, lds, accumulators) =
+        (reader.flag(16), reader.flag(13) && !lds_bit_is_address, reader.cdna2_flag(55));
     let is_atomic = reader.shape.has(Field::Data0);
     let returns = !lds && (glc || !is_atomic);
 
@@ -88,6 +91,7 @@ pub fn flat(reader: &mut Reader) -> Result<Flat> {
         reader.isa == Isa::Gfx1030 && reader.encoding == Encoding::Scratch && base == sreg::EXEC_HI;
     let no_base = no_address || base == if gfx9 { sreg::EXEC_HI } else { sreg::NULL };
     let address_count = match reader.encoding {
+        Encoding::Scratch if lds_bit_is_address => reader.small(13, 1),
         Encoding::Scratch => u8::from(no_base && !no_address),
         Encoding::Global if !no_base => 1,
         _ => 2,
@@ -108,7 +112,7 @@ pub fn flat(reader: &mut Reader) -> Result<Flat> {
         glc,
         slc: reader.flag(17),
         dlc: !gfx9 && reader.flag(12),
-        scc: reader.gfx90a_flag(25),
+        scc: reader.cdna2_flag(25),
         lds,
     })
 }
@@ -116,7 +120,7 @@ pub fn flat(reader: &mut Reader) -> Result<Flat> {
 pub fn buffer(reader: &mut Reader) -> Result<Buffer> {
     let (gfx9, typed) = (reader.is_gfx9(), reader.encoding == Encoding::Mtbuf);
     let (offen, idxen, lds) = (reader.flag(12), reader.flag(13), !typed && reader.flag(16));
-    let accumulators = reader.gfx90a_flag(55);
+    let accumulators = reader.cdna2_flag(55);
     let tfe = reader.flag(55) && !accumulators;
     let data_count = |count| if lds { 0 } else { count + u8::from(tfe) };
     let address_count = u8::from(offen) + u8::from(idxen);
@@ -133,7 +137,7 @@ pub fn buffer(reader: &mut Reader) -> Result<Buffer> {
         glc: reader.flag(14),
         slc: reader.flag(if gfx9 && !typed { 17 } else { 54 }),
         dlc: !gfx9 && reader.flag(15),
-        scc: reader.gfx90a_flag(if typed { 53 } else { 15 }),
+        scc: reader.cdna2_flag(if typed { 53 } else { 15 }),
         lds,
         tfe,
     })
@@ -143,7 +147,7 @@ pub fn buffer(reader: &mut Reader) -> Result<Buffer> {
 pub fn image(reader: &Reader, more: &[u8]) -> Image {
     let (gfx9, first) = (reader.is_gfx9(), reader.small(32, 8));
     let (data, accumulators) =
-        (Regs { first: reader.small(40, 8), count: 1 }, reader.gfx90a_flag(16));
+        (Regs { first: reader.small(40, 8), count: 1 }, reader.cdna2_flag(16));
     Image {
         data: if accumulators { Operand::Accumulator(data) } else { Operand::Vector(data) },
         address: std::array::from_fn(|word| {

@@ -40,7 +40,11 @@ impl Shape {
     }
 
     pub fn has(&self, field: Field) -> bool {
-        self.slots.iter().any(|slot| matches!(slot, Slot::Op(found, ..) if *found == field))
+        self.accepts(field, u8::MAX)
+    }
+
+    pub fn accepts(&self, field: Field, kind: u8) -> bool {
+        self.slots.iter().any(|slot| matches!(slot, Slot::Op(found, accepted, _) if *found == field && accepted & kind != 0))
     }
 
     /// Whether bit `shift` of the instruction is a modifier of this opcode.

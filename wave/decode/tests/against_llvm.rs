@@ -87,6 +87,8 @@ impl Target {
                 let seconds: &[u64] = match low {
                     // row_newbcast, the one control that gfx90a allows on doubles.
                     0xfa => &[0x151 << 8, 0],
+                    // A whole register as the result.
+                    0xf9 => &[0, 0x600],
                     // Vector registers as sources; on gfx10, MTBUF's high opcode bit and FLAT's null base.
                     _ => &[0, 0x100, 0x0402_0100, 0x0402_0000, 0x0002_0000, 1 << 21, 125 << 16],
                 };
@@ -249,7 +251,7 @@ fn matches(inst: &Inst, theirs: &str) -> bool {
 
 #[test]
 fn gfx9_text_equals_llvms() {
-    for isa in [Isa::Gfx900, Isa::Gfx906, Isa::Gfx908, Isa::Gfx90a] {
+    for isa in [Isa::Gfx900, Isa::Gfx906, Isa::Gfx908, Isa::Gfx90a, Isa::Gfx942] {
         Target(isa, WaveSize::Wave64).check();
     }
 }

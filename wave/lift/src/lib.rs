@@ -18,6 +18,7 @@ mod mode;
 mod registers;
 mod routine;
 mod scalar;
+mod small_float;
 mod start;
 mod tails;
 mod targets;
@@ -139,7 +140,10 @@ pub fn isa(processor: &Processor) -> Option<Isa> {
     match (version.major, version.minor, version.step) {
         (9, 0, 0 | 2 | 9 | 12) => Some(Isa::Gfx900),
         (9, 0, 6) => Some(Isa::Gfx906),
+        (9, 0, 8) => Some(Isa::Gfx908),
         (9, 0, 10) => Some(Isa::Gfx90a),
+        (9, 4, _) => Some(Isa::Gfx942),
+        (10, 1, _) => Some(Isa::Gfx1010),
         (10, 3, _) => Some(Isa::Gfx1030),
         _ => None,
     }

@@ -6,6 +6,7 @@ use amd_common::descriptor::KernelDescriptor;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Mode {
     /// Rounding of f32 in 1:0 and of f16 and f64 in 3:2, their denormals in 5:4 and 7:6, then DX10 clamp and IEEE.
+    /// Bit 23 says what a narrow float overflows to.
     pub(crate) register: u32,
     /// Bits 0 to 2 for the sources and bit 3 for the destination: vector operands that are offset by `m0`.
     pub(crate) indexed_operands: u8,
@@ -23,7 +24,8 @@ impl Mode {
         let floats = (descriptor.rsrc1() >> 12) & 0xff;
         let register = floats
             | u32::from(descriptor.dx10_clamp()) << 8
-            | u32::from(descriptor.ieee_mode()) << 9;
+            | u32::from(descriptor.ieee_mode()) << 9
+            | (descriptor.rsrc1() >> 26 & 1) << 23;
         Mode { register, indexed_operands: 0 }
     }
 
@@ -42,6 +44,10 @@ impl Mode {
 
     pub(crate) fn clamps_nan_to_zero(self) -> bool {
         self.register & 0x100 != 0
+    }
+
+    pub(crate) fn saturates_overflow(self) -> bool {
+        self.register & 1 << 23 != 0
     }
 
     pub(crate) fn is_ieee(self) -> bool {

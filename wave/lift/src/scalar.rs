@@ -17,7 +17,8 @@ struct HardwareField {
 
 impl HardwareField {
     const MODE: u32 = 1;
-    const HW_IDS: [u32; 3] = [4, 23, 24];
+    /// On gfx942, number 20 tells the chiplet. On gfx10 it is where private memory starts, which is also 0.
+    const HW_IDS: [u32; 4] = [4, 20, 23, 24];
     const APERTURES: u32 = 15;
     const FLAT_SCRATCH: [u32; 2] = [20, 21];
     const SHADER_CYCLES: u32 = 29;

@@ -172,10 +172,9 @@ fn an_unknown_opcode_is_named_with_its_place() {
 #[test]
 fn an_unsupported_instruction_is_shown_as_assembly() {
     for (code, text) in [
-        ([0xd3c2_0000, 0x0402_0300], "v_mfma_f32_4x4x1f32 v[0:3], v0, v1, v[0:3]"),
         ([0xd937_0000, 0x0000_0000], "ds_gws_sema_br v0 gds"),
         ([0xe000_0000, 0x8000_0100], "buffer_load_format_x v1, off, s[0:3], 0"),
-        ([0xe051_0000, 0x8000_0000], "buffer_load_dword off, s[0:3], 0 lds"),
+        ([0xd1c4_0000, 0x0402_0300], "v_cubeid_f32 v0, v0, v1, v0"),
     ] {
         let reason = format!("at offset 0x40, the instruction `{text}` is not supported");
         assert_refused("gfx90a", &image(WaveSize::Wave64, &[code[0], code[1], END]), &reason);

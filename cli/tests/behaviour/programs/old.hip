@@ -34,7 +34,7 @@ CASE(old_code_is_launched_the_old_way) {
   mix<<<2, 64>>>(5, out.data, Pair{10, 1000});
   SAME(out.read(), tabulate(128, [](int i) { return (63 - i % 64) * (i % 4 == 3 ? 5 : i % 4 == 0) + 1141; }));
 
-#if HIP_VERSION_MAJOR == 5
+#if HIP_VERSION < 50300000
   struct { int* out; int value; } laid_out{out.data, 9};
   size_t size = sizeof laid_out;
   void* extra[] = {HIP_LAUNCH_PARAM_BUFFER_POINTER, &laid_out, HIP_LAUNCH_PARAM_BUFFER_SIZE, &size, HIP_LAUNCH_PARAM_END};

@@ -6,14 +6,22 @@ use std::path::Path;
 use std::process::Command;
 
 use amd_common::code_object::CodeObject;
+use wave_decode::Isa;
 
 use crate::suite::{CELL_BYTES, Case, Target};
 
 /// Reads the arguments: the addresses of inputs, masks, cells and results, and the lanes of a wave and of the grid.
 /// Then sets up the registers that [`crate::suite`] lists, with the wave's EXEC in `s[28:29]` and VCC in `s[30:31]`.
-fn prologue() -> String {
+fn prologue(target: Target) -> String {
+    let private = match target.isa {
+        // It is given no resource for private memory, and so makes the one that the others get.
+        Isa::Gfx942 => {
+            "s_mov_b32 s0, 0; s_mov_b32 s1, 0x80000000; s_mov_b32 s2, -1; s_mov_b32 s3, 0x800000"
+        }
+        _ => "s_add_u32 s0, s0, s7; s_addc_u32 s1, s1, 0",
+    };
     format!(
-        "s_mov_b32 s32, s6; s_add_u32 s0, s0, s7; s_addc_u32 s1, s1, 0
+        "s_mov_b32 s32, s6; {private}
         s_load_dwordx8 s[8:15], s[4:5], 0; s_load_dwordx2 s[16:17], s[4:5], 32; s_waitcnt lgkmcnt(0)
         s_lshl_b32 s18, s32, 4; s_load_dwordx4 s[28:31], s[10:11], s18
         s_mul_i32 s32, s32, s16; s_mul_i32 s18, s32, 48; s_add_u32 s8, s8, s18; s_addc_u32 s9, s9, 0
@@ -51,12 +59,17 @@ fn body(target: Target, case: &Case) -> String {
 fn descriptor(target: Target, name: &str, case: &Case) -> String {
     let (denormals, ieee) = (if case.mode.flush { 0 } else { 3 }, u8::from(case.mode.ieee));
     let registers = match target.is_gfx9() {
-        true => "next_free_vgpr 48, accum_offset 40".to_owned(),
+        true => "next_free_vgpr 72, accum_offset 40".to_owned(),
         false => format!("next_free_vgpr 40, wavefront_size32 {}", u8::from(target.lanes == 32)),
     };
+    // Either way, four registers come before the address of the arguments.
+    let private = match target.isa {
+        Isa::Gfx942 => "user_sgpr_dispatch_ptr 1, user_sgpr_queue_ptr 1, enable_private_segment 1",
+        _ => "user_sgpr_private_segment_buffer 1, system_sgpr_private_segment_wavefront_offset 1",
+    };
     let fields = format!(
-        "{registers}, next_free_sgpr 64, user_sgpr_private_segment_buffer 1, user_sgpr_kernarg_segment_ptr 1, \
-         system_sgpr_private_segment_wavefront_offset 1, float_denorm_mode_32 {denormals}, \
+        "{registers}, next_free_sgpr 64, {private}, user_sgpr_kernarg_segment_ptr 1, \
+         float_denorm_mode_32 {denormals}, \
          float_denorm_mode_16_64 {denormals}, ieee_mode {ieee}, dx10_clamp {ieee}"
     );
     let fields = fields.replace(", ", "\n.amdhsa_");
@@ -81,7 +94,7 @@ pub fn assemble(target: Target, batches: &[&[Case]]) -> CodeObject {
     );
     for (i, batch) in batches.iter().enumerate() {
         let code: String = batch.iter().map(|case| body(target, case)).collect();
-        write!(text, ".text\n.globl k{i}\n.p2align 8\nk{i}:\n{}{code}s_endpgm\n", prologue())
+        write!(text, ".text\n.globl k{i}\n.p2align 8\nk{i}:\n{}{code}s_endpgm\n", prologue(target))
             .unwrap();
         text += &descriptor(target, &format!("k{i}"), &batch[0]);
     }

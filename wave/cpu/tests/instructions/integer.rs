@@ -229,7 +229,18 @@ fn moves(suite: &mut Suite) {
     }
 }
 
+fn pairs(suite: &mut Suite) {
+    suite.values = Values::Integers(64);
+    suite.add(2, "v_mov_b64 v[8:9], v[0:1]", |lane| lane.a);
+    suite.add(2, "v_mov_b64 v[8:9], -3", |_| !2u64);
+    suite.add(2, "v_lshl_add_u64 v[8:9], v[0:1], 3, v[4:5]", |lane| {
+        (lane.a << 3).wrapping_add(lane.c)
+    });
+}
+
 pub fn cases(suite: &mut Suite) {
+    pairs(suite);
+    suite.values = Values::Integers(32);
     by_format(suite);
     words(suite);
     products(suite);

@@ -10,6 +10,7 @@ mod convert;
 mod float;
 mod integer;
 mod lanes;
+mod matrix;
 mod memory;
 mod modifiers;
 mod number;
@@ -38,12 +39,12 @@ macro_rules! families {
         }
     };
 }
-families!(compare, convert, float, integer, lanes, memory, modifiers, packed, scalar);
+families!(compare, convert, float, integer, lanes, matrix, memory, modifiers, packed, scalar);
 
 /// Parts of the names of instructions that have no case, because the lifter refuses them.
-const REFUSED: &str = "image_ tbuffer_ _format_ _lds_ v_mfma v_interp ds_gws ds_ordered v_cube v_mullit v_screen
-    _addtid ds_append ds_consume ds_condxchg ds_mskor ds_rsub ds_wrap ds_wrxchg2 ds_nop ds_cmpst_f ds_cmpst_rtn_f
-    fcmpswap atomic_csub atomic_pk_add s_atomic s_buffer_atomic s_store s_buffer_store s_scratch s_atc s_dcache_discard
+const REFUSED: &str = "image_ tbuffer_ _format_ store_lds v_cvt_sr v_interp ds_gws ds_ordered v_cube v_mullit v_screen
+    _addtid ds_append ds_consume ds_condxchg ds_mskor ds_rsub_u64 ds_rsub_rtn_u64 ds_wrap ds_wrxchg2 ds_nop ds_cmpst_f ds_cmpst_rtn_f
+    fcmpswap s_atomic s_buffer_atomic s_store s_buffer_store s_scratch s_atc s_dcache_discard
     s_movrel s_quadmask s_bitreplicate s_set_gpr_idx_mode s_setvskip s_setkill s_sethalt s_sendmsghalt s_rfe s_code_end
     s_endpgm_ s_cbranch_cdbg _fork s_cbranch_join s_subvector qsad v_cvt_pkaccum v_exp_legacy v_log_legacy v_clrexcp
     v_pipeflush v_illegal v_swaprel v_movrelsd_2";

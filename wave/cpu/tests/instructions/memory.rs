@@ -2,9 +2,9 @@
 //!
 //! Each lane works on 16 bytes of its own, which hold `a` and `b` at first. Its data are `c` and `d`.
 
-use wave_decode::Opcode;
+use wave_decode::{Isa, Opcode};
 
-use crate::number::Float::{self, F32, F64};
+use crate::number::Float::{self, F16, F32, F64};
 use crate::number::Integer;
 use crate::suite::{CELL_BYTES, Lane, Suite, Target, Want};
 use crate::values::Values;
@@ -279,6 +279,10 @@ fn atomics(suite: &mut Suite, routes @ (route, _): (Route, Route)) {
             });
         }
 
+        if bytes == 4 && route.is_main {
+            word_updates(suite, routes);
+        }
+
         suite.values = Values::Floats(float);
         type Update = fn(f64, f64) -> f64;
         for (stem, update) in
@@ -297,6 +301,57 @@ fn atomics(suite: &mut Suite, routes @ (route, _): (Route, Route)) {
                 });
             }
         }
+    }
+}
+
+/// The atomic operations that come only in 32 bits.
+fn word_updates(suite: &mut Suite, routes @ (route, _): (Route, Route)) {
+    type Update = fn(u64, u64) -> Option<u64>;
+    fn on_halves(add: fn(u64, u64) -> Option<u64>, x: u64, y: u64) -> Option<u64> {
+        Some(add(x, y)? | add(x >> 16, y >> 16)? << 16)
+    }
+    let add_half: Update = |x, y| {
+        Some(F16.value(x) + F16.value(y)).filter(|sum| !sum.is_nan()).map(|sum| F16.encode(sum))
+    };
+    let add_bf16: Update = |x, y| {
+        let sum = F32.value(x << 16) + F32.value(y << 16);
+        let step = F32.ulp(sum) * 65536.0;
+        sum.is_finite().then(|| F32.encode((sum / step).round_ties_even() * step) >> 16)
+    };
+    let name = |lds: &str| {
+        if route.unit == "ds" { lds.into() } else { format!("atomic_{}", lds.replace('?', "")) }
+    };
+    for (stem, add) in [("pk_add?_f16", add_half), ("pk_add?_bf16", add_bf16)] {
+        add_atomic(suite, routes, &name(stem), (4, None), move |old, data, _| {
+            on_halves(add, old, data)
+        });
+    }
+    add_atomic(suite, routes, &name("rsub?_u32"), (4, None), |old, data, _| {
+        Some(data.wrapping_sub(old))
+    });
+    add_atomic(suite, routes, &name("csub"), (4, None), |old, data, _| {
+        Some((old as u32).saturating_sub(data as u32).into())
+    });
+}
+
+fn loads_into_lds(suite: &mut Suite, route: Route, other: Route) {
+    let before = format!(
+        "{}; {}; v_lshlrev_b32 v30, 2, v16; ds_write_b32 v30, v8 offset:20; s_mov_b32 m0, 12",
+        other.fill(),
+        route.setup
+    );
+    for (size, bits) in [("ubyte", 8), ("sbyte", 8), ("ushort", 16), ("sshort", 16), ("dword", 32)]
+    {
+        let code = match suite.target.isa {
+            Isa::Gfx942 if route.unit != "buffer" => {
+                route.code(&format!("load_lds_{size}"), "", "", 8)
+            }
+            _ => route.code(&format!("load_{size}"), "", "", 8) + " lds",
+        };
+        let integer = Integer { signed: size.starts_with('s'), bits };
+        suite.add_staged(1, [&before, &code, "ds_read_b32 v8, v30 offset:20"], move |lane| {
+            if lane.on { integer.value(lane.b) as u128 } else { lane.old }
+        });
     }
 }
 
@@ -411,6 +466,9 @@ pub fn cases(suite: &mut Suite) {
         suite.is_compiled = suite.target == *target;
         suite.values = Values::Integers(16);
         loads_and_stores(suite, route, other);
+        if route.is_main && !["ds", "flat"].contains(&route.unit) {
+            loads_into_lds(suite, route, other);
+        }
         if other.unit != PRIVATE.unit {
             atomics(suite, (route, other));
         }

@@ -259,7 +259,7 @@ fn control(suite: &mut Suite) {
         s_ttracedata_imm 1, s_incperflevel 1, s_decperflevel 1, s_icache_inv, s_inst_prefetch 1, s_clause 1, \
         s_version 0, s_wait_idle, s_waitcnt 0, s_waitcnt_depctr 0, s_dcache_inv, s_dcache_inv_vol, s_dcache_wb, \
         s_dcache_wb_vol, s_gl1_inv, buffer_wbinvl1, buffer_wbinvl1_vol, buffer_invl2, buffer_wbl2, buffer_gl0_inv, \
-        buffer_gl1_inv";
+        buffer_gl1_inv, buffer_inv sc1";
     let waits =
         ["vm", "vs", "exp", "lgkm"].map(|counter| format!("s_waitcnt_{counter}cnt null, 0"));
     for code in idle.split(", ").chain(waits.iter().map(String::as_str)) {

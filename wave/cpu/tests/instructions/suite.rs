@@ -10,13 +10,13 @@
 //! | `v[18:19]`, or `s[6:7]` and `v17` | The address of [`CELL_BYTES`] of the lane's own in global memory |
 //! | `v20` | The same in LDS |
 //! | `s[0:3]`, `s[8:9]` | The resource of private memory, and the address of the first lane's inputs |
-//! | `v[24:39]`, `s[40:63]`, `$mask`, `m0` | Free. `$mask` is `s40` or `s[40:41]` |
+//! | `v[24:39]`, `a[0:31]`, `s[40:63]`, `$mask`, `m0` | Free. `$mask` is `s40` or `s[40:41]` |
 //!
 //! `$exec` is EXEC, and `$b` is `b32` or `b64`, by the size of the wave. A semicolon ends an instruction.
 
 use std::fmt;
 
-use wave_decode::{Isa, Opcode};
+use wave_decode::{Generation, Isa, Opcode};
 
 use crate::number::Float;
 use crate::values::Values;
@@ -30,14 +30,15 @@ pub struct Target {
 }
 
 impl Target {
-    pub const ALL: [Target; 3] = [
+    pub const ALL: [Target; 4] = [
+        Target { isa: Isa::Gfx942, lanes: 64 },
         Target { isa: Isa::Gfx90a, lanes: 64 },
         Target { isa: Isa::Gfx1030, lanes: 32 },
         Target { isa: Isa::Gfx1030, lanes: 64 },
     ];
 
     pub fn is_gfx9(self) -> bool {
-        self.isa == Isa::Gfx90a
+        self.isa.generation() == Generation::Gfx9
     }
 
     pub fn has(self, opcode: Opcode) -> bool {
@@ -53,9 +54,11 @@ impl Target {
             ("$b", ["b32", "b64"]),
             (";", ["\n", "\n"]),
         ];
-        spellings
-            .iter()
-            .fold(text.into(), |text, (from, to)| text.replace(from, to[self.lanes / 64]))
+        let text = match self.isa {
+            Isa::Gfx942 if !text.contains("s_load") => text.replace(" glc", " sc0"),
+            _ => text.into(),
+        };
+        spellings.iter().fold(text, |text, (from, to)| text.replace(from, to[self.lanes / 64]))
     }
 }
 

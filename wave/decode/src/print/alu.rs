@@ -5,7 +5,7 @@ use std::fmt;
 use super::Line;
 use super::operand::is_marked;
 use crate::shape::{Field, Immediate, Slot, Style, Type};
-use crate::{Alu, Dpp, DppControl, Encoding, Generation, Omod, Operand, Select, Source};
+use crate::{Alu, Dpp, DppControl, Encoding, Generation, Isa, Omod, Operand, Select, Source};
 
 impl Line<'_, '_> {
     pub(super) fn alu(&mut self, alu: &Alu) -> fmt::Result {
@@ -13,7 +13,13 @@ impl Line<'_, '_> {
         self.half_selects(alu)?;
         self.number("cbsz", alu.mfma.cbsz)?;
         self.number("abid", alu.mfma.abid)?;
-        self.number("blgp", alu.mfma.blgp)?;
+        let has_doubles =
+            self.form.shape().slots.iter().any(|slot| matches!(slot, Slot::Op(.., Type::F64(_))));
+        if self.form.isa == Isa::Gfx942 && has_doubles && alu.mfma.blgp != 0 {
+            self.list("neg", (0..3).map(|bit| alu.mfma.blgp >> bit & 1))?;
+        } else {
+            self.number("blgp", alu.mfma.blgp)?;
+        }
         self.flags(&[
             ("clamp", alu.clamp),
             ("mul:2", alu.omod == Omod::Mul2),
@@ -84,7 +90,8 @@ impl Line<'_, '_> {
         let sources = (1 << alu.sources.len()) - 1;
         let shown = match (style, self.form.encoding) {
             (Style::Permlane, _) => 0b11,
-            (_, Encoding::Vop3) => sources | 0b1000,
+            // Stochastic rounding picks a byte of the result with two bits.
+            (_, Encoding::Vop3) => sources | 0b1000 | u8::from(self.form.shape().uses_bit(13)) << 2,
             _ => sources,
         };
         let modifiers = [
@@ -108,7 +115,10 @@ impl Line<'_, '_> {
         let name = |select: Select| {
             ["BYTE_0", "BYTE_1", "BYTE_2", "BYTE_3", "WORD_0", "WORD_1", "DWORD"][select as usize]
         };
-        if self.form.encoding != Encoding::VopcSdwa && alu.dst.is_some() {
+        if self.form.encoding != Encoding::VopcSdwa
+            && alu.dst.is_some()
+            && self.form.shape().uses_bit(40)
+        {
             let unused = ["PAD", "SEXT", "PRESERVE"][alu.dst_unused as usize];
             write!(self, " dst_sel:{} dst_unused:UNUSED_{unused}", name(alu.dst_sel))?;
         }

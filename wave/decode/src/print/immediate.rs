@@ -147,6 +147,13 @@ fn hwreg_name(isa: Isa, id: u16) -> Option<&'static str> {
         (17, _) => "TBA_HI",
         (18, _) => "TMA_LO",
         (19, _) => "TMA_HI",
+        (20..=24, _) if isa == Isa::Gfx942 => [
+            "XCC_ID",
+            "SQ_PERF_SNAPSHOT_DATA",
+            "SQ_PERF_SNAPSHOT_DATA1",
+            "SQ_PERF_SNAPSHOT_PC_LO",
+            "SQ_PERF_SNAPSHOT_PC_HI",
+        ][usize::from(id - 20)],
         (20, Gfx10) => "FLAT_SCR_LO",
         (21, Gfx10) => "FLAT_SCR_HI",
         (22, _) if isa == Isa::Gfx1010 => "XNACK_MASK",

@@ -5,7 +5,7 @@ use std::fmt;
 use super::Line;
 use crate::reader::field;
 use crate::shape::{Field, Immediate, Slot, Style, Type};
-use crate::{Buffer, Ds, Flat, Generation, Operand, Smem};
+use crate::{Buffer, Ds, Flat, Generation, Isa, Operand, Smem};
 
 /// The data and number formats of a typed buffer, by gfx9's numbers.
 #[rustfmt::skip]
@@ -132,7 +132,15 @@ impl Line<'_, '_> {
         })?;
         self.number("offset", flat.offset)?;
         let Flat { glc, slc, dlc, scc, lds, .. } = *flat;
-        self.flags(&[("glc", glc), ("slc", slc), ("dlc", dlc), ("scc", scc), ("lds", lds)])
+        self.cache_policy([glc, slc, dlc, scc])?;
+        self.flags(&[("lds", lds)])
+    }
+
+    fn cache_policy(&mut self, [glc, slc, dlc, scc]: [bool; 4]) -> fmt::Result {
+        match self.form.isa {
+            Isa::Gfx942 => self.flags(&[("sc0", glc), ("nt", slc), ("sc1", scc)]),
+            _ => self.flags(&[("glc", glc), ("slc", slc), ("dlc", dlc), ("scc", scc)]),
+        }
     }
 
     pub(super) fn buffer(&mut self, buffer: &Buffer) -> fmt::Result {
@@ -148,13 +156,8 @@ impl Line<'_, '_> {
         self.number("offset", buffer.offset)?;
         // buffer_store_lds_dword, which always has `lds`, writes it first.
         let lds_first = !self.form.shape().uses_bit(16);
-        self.flags(&[
-            ("lds", lds && lds_first),
-            ("glc", glc),
-            ("slc", slc),
-            ("dlc", dlc),
-            ("scc", scc),
-        ])?;
+        self.flags(&[("lds", lds && lds_first)])?;
+        self.cache_policy([glc, slc, dlc, scc])?;
         self.flags(&[("lds", lds && !lds_first), ("tfe", tfe)])
     }
 

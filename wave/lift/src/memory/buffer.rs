@@ -14,7 +14,10 @@ pub(crate) const SCRATCH_RESOURCE: [u32; 4] = [0, SWIZZLE, u32::MAX, 1 << 23];
 
 impl Wave<'_> {
     pub(crate) fn buffer(&mut self, name: &str, buffer: &Buffer) -> Option<()> {
-        if matches!(name, "wbinvl1" | "wbinvl1_vol" | "gl0_inv" | "gl1_inv" | "invl2" | "wbl2") {
+        if matches!(
+            name,
+            "wbinvl1" | "wbinvl1_vol" | "gl0_inv" | "gl1_inv" | "invl2" | "wbl2" | "inv"
+        ) {
             // The first-level cache is a workgroup's own, and a workgroup stays on one host thread.
             if name != "gl0_inv" {
                 self.b.effect(Op::Fence, &[]);
@@ -24,8 +27,14 @@ impl Wave<'_> {
         if name.contains("_format_") {
             return self.formatted_buffer_access(name, buffer);
         }
-        let action = Action::parse(name, buffer.data, buffer.data, buffer.glc, buffer.slc)
-            .filter(|_| !buffer.lds && !buffer.tfe)?;
+        let action = Action::parse(
+            name,
+            buffer.data,
+            buffer.data,
+            [buffer.glc, buffer.slc, buffer.scc],
+            buffer.offset,
+        )
+        .filter(|_| !buffer.tfe)?;
         let (b, exec, resource) = (self.b, self.exec(), buffer.resource?);
         let (base, flags, records) = (
             self.resource_base(resource)?,

@@ -9,7 +9,7 @@ use crate::wave::Wave;
 impl Wave<'_> {
     pub(crate) fn flat(&mut self, segment: &str, name: &str, flat: &Flat) -> Option<()> {
         let action =
-            Action::parse(name, flat.data, flat.vdst, flat.glc, flat.slc).filter(|_| !flat.lds)?;
+            Action::parse(name, flat.data, flat.vdst, [flat.glc, flat.slc, flat.scc], flat.offset)?;
         let (space, address) = match (segment, flat.saddr) {
             ("scratch", _) => {
                 (Space::Private, self.offset_from(flat.saddr)? + self.offset_from(flat.address)?)

@@ -3,7 +3,7 @@
 use wave_decode::Ds;
 use wave_ir::{Alu, AtomicOp, Expr, Op, Space, Type};
 
-use super::{Action, Transfer, typed_atomic};
+use super::{Action, Transfer, Update, typed_atomic};
 use crate::format::Format;
 use crate::wave::Wave;
 
@@ -39,6 +39,9 @@ impl<'b> Wave<'b> {
         let address = base + u32::from(ds.offset);
         let action = match verb {
             "swizzle" | "bpermute" | "permute" => return self.shuffle(verb, ds, address),
+            _ if let Some(update) = Update::parse(name) => {
+                Action::Update { update, data: ds.data0?, into: ds.vdst }
+            }
             "read" => Action::Load {
                 transfer: Transfer::parse(rest)?,
                 into: ds.vdst?,

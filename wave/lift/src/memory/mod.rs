@@ -5,13 +5,16 @@ mod flat;
 mod gws;
 mod lds;
 mod scalar;
+mod update;
 
 pub(crate) use buffer::SCRATCH_RESOURCE;
 use wave_decode::Operand;
 use wave_ir::{Access, AtomicOp, Expr, Op, Space, Type, Width};
 
+use self::update::Update;
 use crate::bits::pack_halves;
 use crate::format::Format;
+use crate::registers::Register;
 use crate::wave::Wave;
 
 /// The part of a register that a narrow value has.
@@ -78,6 +81,16 @@ enum Action {
         word: u32,
         coherent: bool,
     },
+    /// Each lane's word goes to LDS, in order, from `m0` and this offset on.
+    LoadToLds {
+        transfer: Transfer,
+        offset: i32,
+    },
+    Update {
+        update: Update,
+        data: Operand,
+        into: Option<Operand>,
+    },
     Store {
         transfer: Transfer,
         from: Operand,
@@ -92,23 +105,29 @@ enum Action {
 }
 
 impl Action {
-    /// From the name of a flat, global, scratch or buffer instruction, after its first word.
+    /// From the name of a flat, global, scratch or buffer instruction, after its first word, and its cache policy.
     fn parse(
         name: &str,
         data: Option<Operand>,
         into: Option<Operand>,
-        glc: bool,
-        slc: bool,
+        [glc, slc, scc]: [bool; 3],
+        offset: i32,
     ) -> Option<Action> {
         Some(match name.split_once('_')? {
-            // With both bits set, a load only asks not to be cached.
-            ("load", size) => Action::Load {
-                transfer: Transfer::parse(size)?,
-                into: into?,
-                word: 0,
-                coherent: glc && !slc,
+            ("load", size) => match (Transfer::parse(size.trim_start_matches("lds_"))?, into) {
+                // With the first two bits set, a load only asks not to be cached.
+                (transfer, Some(into)) => {
+                    Action::Load { transfer, into, word: 0, coherent: scc || glc && !slc }
+                }
+                (transfer @ Transfer { bytes: ..=4, part: Part::Whole, .. }, None) => {
+                    Action::LoadToLds { transfer, offset }
+                }
+                _ => return None,
             },
             ("store", size) => Action::Store { transfer: Transfer::parse(size)?, from: data? },
+            ("atomic", name) if let Some(update) = Update::parse(name) => {
+                Action::Update { update, data: data?, into: into.filter(|_| glc) }
+            }
             ("atomic", name) => {
                 let (op, width) = match name.split_once('_') {
                     None => (AtomicOp::from_name(name)?, Width::B32),
@@ -146,21 +165,30 @@ impl<'b> Wave<'b> {
         locate: impl Fn(u32, Width) -> [Place<'b>; N],
     ) -> Option<()> {
         let (b, exec, pc) = (self.b, self.exec(), self.pc);
-        let at_every_place = |offset,
-                              width: Width,
-                              coherent,
-                              op: &dyn Fn(Access) -> Op,
-                              data: &[Expr<'b>]| {
+        let in_lanes = |lanes: Expr<'b>,
+                        offset,
+                        width: Width,
+                        coherent,
+                        op: &dyn Fn(Access) -> Op,
+                        data: &[Expr<'b>]| {
             locate(offset, width).into_iter().fold(b.constant(width.ty(), 0), |elsewhere, place| {
                 let op = op(Access { space: place.space, width, coherent, half: None, pc });
                 let args: Vec<_> =
-                    [place.mask, place.address].iter().chain(data).copied().collect();
+                    [place.mask & lanes, place.address].iter().chain(data).copied().collect();
                 if !op.has_result() {
                     b.effect(op, &args);
                     return elsewhere;
                 }
                 place.mask.within(exec).select(b.inst(op, width.ty(), &args), elsewhere)
             })
+        };
+        let at_every_place =
+            |offset, width, coherent, op: &dyn Fn(Access) -> Op, data: &[Expr<'b>]| {
+                in_lanes(b.bool(true), offset, width, coherent, op, data)
+            };
+        let load = |transfer: Transfer, offset, width, coherent| {
+            let value = at_every_place(offset, width, coherent, &Op::Load, &[]);
+            if transfer.signed { value.sign_extend(8 * transfer.bytes) } else { value }
         };
         match action {
             Action::Load { transfer, into, word, coherent } => {
@@ -169,11 +197,8 @@ impl<'b> Wave<'b> {
                     b.effect(Op::Fence, &[]);
                 }
                 for (offset, width) in transfer.pieces(widest) {
-                    let mut value = at_every_place(offset, width, coherent, &Op::Load, &[]);
-                    if transfer.signed {
-                        value = value.sign_extend(8 * transfer.bytes);
-                    }
-                    value = match transfer.part {
+                    let value = load(transfer, offset, width, coherent);
+                    let value = match transfer.part {
                         Part::Whole => value,
                         Part::Low if self.has_register_ecc() => value & 0xffff,
                         Part::High if self.has_register_ecc() => value << 16,
@@ -182,6 +207,44 @@ impl<'b> Wave<'b> {
                     };
                     self.write_words(into, word + offset / 4, exec, value)?;
                 }
+            }
+            Action::LoadToLds { transfer, offset } => {
+                let value = load(transfer, 0, transfer.pieces(widest).next()?.1, false);
+                let address =
+                    (self.registers.get(Register::M0) & 0xffff) + offset + (self.lane_id() << 2);
+                let access = Access {
+                    space: Space::Lds,
+                    width: Width::B32,
+                    coherent: false,
+                    half: None,
+                    pc,
+                };
+                b.effect(Op::Store(access), &[exec, address, value]);
+            }
+            Action::Update { update, data, into } => {
+                let (data, [seen, is_pending]) =
+                    (self.read_word(data, 0)?, [0, 1].map(Register::temporary));
+                self.registers.set(seen, b.b32(0));
+                self.registers.set(is_pending, exec.to_bit());
+                self.repeat(|wave| {
+                    let (guess, lanes) =
+                        (wave.registers.get(seen), wave.registers.get(is_pending).is_nonzero());
+                    let swap = |access| Op::Atomic(AtomicOp::CompareSwap, access);
+                    let found = in_lanes(
+                        lanes,
+                        0,
+                        Width::B32,
+                        false,
+                        &swap,
+                        &[update.apply(guess, data), guess],
+                    );
+                    let failed = lanes & !found.equals(guess);
+                    wave.registers.set(seen, failed.select(found, guess));
+                    wave.registers.set(is_pending, failed.to_bit());
+                    Some(failed.any())
+                })?;
+                let old = self.registers.get(seen);
+                into.map_or(Some(()), |into| self.write_words(into, 0, exec, old))?;
             }
             Action::Store { transfer, from } => {
                 for (offset, width) in transfer.pieces(widest) {

@@ -6,6 +6,7 @@ use super::Valu;
 use super::float::flushed;
 use crate::bits::pack_halves;
 use crate::format::Format;
+use crate::small_float::Float8;
 
 /// `value` of format `from` in the format `to`, both as [`Valu::number`] has them.
 fn convert(to: Format, from: Format, value: Expr<'_>) -> Expr<'_> {
@@ -46,6 +47,9 @@ impl Valu<'_, '_> {
             let value = self.source(0, Format::U32)?.field(8 * byte.parse::<u32>().ok()?, 8);
             return self.result(Format::F32, value.unary(Alu::I32ToF32));
         }
+        if name.contains("fp8") || name.contains("bf8") {
+            return self.convert_float8(name);
+        }
         let (rest, from) = Format::split(name)?;
         let (manner, to) = Format::split(rest).or_else(|| Some(("", Format::parse(rest)?)))?;
         let x = self.source(0, from)?;
@@ -75,5 +79,27 @@ impl Valu<'_, '_> {
             _ => return None,
         };
         self.result(to, convert(to, from, value))
+    }
+
+    fn convert_float8(&mut self, name: &str) -> Option<()> {
+        match name.split('_').collect::<Vec<_>>()[..] {
+            ["f32", from] => {
+                let value = Float8::parse(from)?.widen(self.source(0, Format::U32)?);
+                self.result(Format::F32, value)
+            }
+            ["pk", "f32", from] => {
+                let (from, bytes) = (Float8::parse(from)?, self.source(0, Format::U32)?);
+                self.write(64, from.widen(bytes).pack(from.widen(bytes >> 8)))
+            }
+            ["pk", to, "f32"] => {
+                let (to, saturates) = (Float8::parse(to)?, self.wave.mode.saturates_overflow());
+                let mut byte =
+                    |index| Some(to.narrow(self.source_bits(index, Format::F32)?, saturates));
+                let bytes = byte(0)? | (byte(1)? << 8);
+                self.keeps_other_half = true;
+                self.write(16, bytes)
+            }
+            _ => None,
+        }
     }
 }

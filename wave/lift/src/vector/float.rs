@@ -216,7 +216,7 @@ impl<'b> Valu<'_, 'b> {
                 self.keeps_other_half = false;
                 return self.float(&stem[..3], format);
             }
-            "fmac" | "mac" | "fmac_legacy" => {
+            "fmac" | "mac" | "fmac_legacy" | "mac_legacy" => {
                 self.keeps_other_half = true;
                 let old = self.old_result(format.ty())?;
                 let operands =

@@ -92,6 +92,11 @@ impl<'b> Valu<'_, 'b> {
             "sub_co" | "subb_co" | "sub_co_ci" => self.with_carry(Alu::Sub, false),
             "subrev_co" | "subbrev_co" | "subrev_co_ci" => self.with_carry(Alu::Sub, true),
             "mad_u64" | "mad_i64" => self.wide_multiply_add(format),
+            "lshl_add" if format.bits == 64 => {
+                let shifted = self.source(0, format)? << (self.source(1, Format::U32)? & 7);
+                let sum = shifted + self.source(2, format)?;
+                self.write(64, sum)
+            }
             "cndmask" => {
                 let (if_clear, if_set) =
                     (self.source_bits(0, format)?, self.source_bits(1, format)?);

@@ -37,7 +37,7 @@ fn dpp_lanes(control: DppControl, lane: Expr<'_>) -> (Expr<'_>, Expr<'_>) {
 
 impl<'b> Valu<'_, 'b> {
     /// Every lane's value of a register, whether the lane is on or not.
-    fn whole_register(&mut self, operand: Operand, word: u32) -> Option<Expr<'b>> {
+    pub(super) fn whole_register(&mut self, operand: Operand, word: u32) -> Option<Expr<'b>> {
         Some(self.wave.registers.get(Wave::vector_register(operand, word)?))
     }
 

@@ -5,6 +5,7 @@ mod division;
 mod float;
 mod integer;
 mod lanes;
+mod matrix;
 mod packed;
 
 use wave_decode::{Alu as Operands, DstUnused, Encoding, Omod, Operand, Select};
@@ -63,15 +64,20 @@ impl<'w, 'b> Valu<'w, 'b> {
         if name == "nop" {
             return Some(());
         }
-        if let Some(name) = name.strip_prefix("cvt_") {
-            return self.convert(name);
+        match name.split_once('_')? {
+            ("cvt", name) => return self.convert(name),
+            ("mfma", name) => return self.matrix(name, false),
+            ("smfmac", name) => return self.matrix(name, true),
+            _ => {}
         }
         let (stem, format) = Format::split(name)?;
         match stem.split_once('_').unwrap_or((stem, "")) {
             (kind @ ("cmp" | "cmpx"), relation) => self.compare(relation, format, kind == "cmpx"),
             ("pk", stem) => self.packed(stem, format),
             (product, _) if product.starts_with("dot") => self.dot_product(product, format),
-            ("fma", mix @ ("mix" | "mixlo" | "mixhi")) => self.mixed_fma(mix),
+            (step @ ("fma" | "mad"), mix @ ("mix" | "mixlo" | "mixhi")) => {
+                self.mixed_fma(step, mix)
+            }
             ("div", step) => self.division_step(step, format),
             (
                 "readlane" | "readfirstlane" | "writelane" | "permlane16" | "permlanex16" | "mbcnt",

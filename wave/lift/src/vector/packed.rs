@@ -76,14 +76,14 @@ impl<'b> Valu<'_, 'b> {
     }
 
     /// A multiply-add in `f32`, of which each source may be a half, and so may the result.
-    pub(super) fn mixed_fma(&mut self, kind: &str) -> Option<()> {
+    pub(super) fn mixed_fma(&mut self, step: &str, kind: &str) -> Option<()> {
         let mut source = |index: usize| {
             self.source(
                 index,
                 if self.operands.op_sel_hi >> index & 1 != 0 { Format::F16 } else { Format::F32 },
             )
         };
-        let value = source(0)?.fma(source(1)?, source(2)?);
+        let value = float::arithmetic(step, Format::F32, &[source(0)?, source(1)?, source(2)?])?;
         if kind == "mix" {
             return self.result(Format::F32, value);
         }
