@@ -14,17 +14,36 @@ enum Place {
     Lane { register: u8, lane: i8 },
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Held {
+    Address(Target),
+    /// Hand-written code works a distance out before it adds it to an address.
+    Number(u32),
+}
+
 /// The code addresses that registers are known to hold. It is only a guide: the lifted code checks each target.
 #[derive(Clone, Default, PartialEq)]
-struct Addresses(BTreeMap<Place, Target>);
+struct Addresses(BTreeMap<Place, Held>);
 
 impl Addresses {
     /// Functions get their return address in `s[30:31]`.
     const LINK: Place = Place::Scalar(30);
 
-    fn held_in(&self, operand: Operand, word: u8) -> Option<Target> {
+    fn word_of(&self, operand: Operand, word: u8) -> Option<Held> {
         let Operand::Scalar(regs) = operand else { return None };
         self.0.get(&Place::Scalar(regs.first + word)).copied()
+    }
+
+    fn value_of(&self, operand: Operand) -> Option<Held> {
+        match operand {
+            Operand::Literal(value) => Some(Held::Number(value)),
+            Operand::Int(value) => Some(Held::Number(value as u32)),
+            _ => self.word_of(operand, 0),
+        }
+    }
+
+    fn held_in(&self, operand: Operand) -> Option<Target> {
+        if let Held::Address(target) = self.word_of(operand, 0)? { Some(target) } else { None }
     }
 
     fn clobber(&mut self, operand: Operand) {
@@ -38,26 +57,27 @@ impl Addresses {
     }
 
     /// What an ALU instruction leaves in the first two words of its destination.
-    fn computed(&self, name: &str, alu: &Alu, next: u32) -> Option<[Option<Target>; 2]> {
+    fn computed(&self, name: &str, alu: &Alu, next: u32) -> Option<[Option<Held>; 2]> {
+        use Held::{Address, Number};
         let source = |i: usize| alu.sources.get(i).map(|source| source.operand);
         let first = match (name, source(0), source(1)) {
-            ("s_getpc_b64", ..) => Target::Code(next),
-            ("s_mov_b32", Some(from), _) => self.held_in(from, 0)?,
+            ("s_getpc_b64", ..) => Address(Target::Code(next)),
+            ("s_mov_b32", Some(from), _) => self.word_of(from, 0)?,
             ("s_mov_b64", Some(from), _) => {
-                return Some([0, 1].map(|word| self.held_in(from, word)));
+                return Some([0, 1].map(|word| self.word_of(from, word)));
             }
-            ("s_add_u32" | "s_sub_u32", Some(x), Some(y)) => {
-                let (base, distance) = if self.held_in(x, 0).is_some() { (x, y) } else { (y, x) };
-                let (Target::Code(base), Operand::Literal(distance)) =
-                    (self.held_in(base, 0)?, distance)
-                else {
-                    return None;
-                };
-                Target::Code(if name == "s_add_u32" {
-                    base.wrapping_add(distance)
-                } else {
-                    base.wrapping_sub(distance)
-                })
+            ("s_abs_i32", Some(from), _) if let Number(x) = self.value_of(from)? => {
+                Number(x.cast_signed().unsigned_abs())
+            }
+            ("s_add_u32" | "s_add_i32" | "s_sub_u32" | "s_sub_i32", Some(x), Some(y)) => {
+                let op =
+                    if name.starts_with("s_add") { u32::wrapping_add } else { u32::wrapping_sub };
+                match (self.value_of(x)?, self.value_of(y)?) {
+                    (Number(x), Number(y)) => Number(op(x, y)),
+                    (Address(Target::Code(x)), Number(y))
+                    | (Number(x), Address(Target::Code(y))) => Address(Target::Code(op(x, y))),
+                    _ => return None,
+                }
             }
             ("v_readlane_b32", Some(Operand::Vector(regs)), Some(Operand::Int(lane))) => {
                 *self.0.get(&Place::Lane { register: regs.first, lane })?
@@ -77,7 +97,7 @@ impl Addresses {
                 {
                     let (place, held) = (
                         Place::Lane { register: regs.first, lane },
-                        self.held_in(value.operand, 0),
+                        self.word_of(value.operand, 0),
                     );
                     self.0.remove(&place);
                     return self.0.extend(held.map(|target| (place, target)));
@@ -109,7 +129,10 @@ pub(crate) fn resolve_targets(
     entry: u32,
 ) {
     let at_entry = Addresses(
-        (entry != program.entry).then_some((Addresses::LINK, Target::Caller)).into_iter().collect(),
+        (entry != program.entry)
+            .then_some((Addresses::LINK, Held::Address(Target::Caller)))
+            .into_iter()
+            .collect(),
     );
     let mut known = BTreeMap::from([(entry, at_entry)]);
     let mut pending = BTreeSet::from([entry]);
@@ -119,12 +142,12 @@ pub(crate) fn resolve_targets(
         block.insts.iter().for_each(|(offset, inst)| addresses.step(*offset, inst));
         match &mut block.exit {
             Exit::Jump(address, target) => {
-                *target = addresses.held_in(*address, 0).unwrap_or(Target::Unknown)
+                *target = addresses.held_in(*address).unwrap_or(Target::Unknown)
             }
             Exit::Call { address, target, link, .. } => {
                 if let Some(address) = address {
                     *target = addresses
-                        .held_in(*address, 0)
+                        .held_in(*address)
                         .filter(|&held| held != Target::Caller)
                         .unwrap_or(Target::Unknown);
                 }
@@ -169,11 +192,11 @@ pub(crate) fn address_taken_functions(program: &Program<'_>) -> BTreeSet<u32> {
             if let (None, "s_add_u32", Body::Alu(Alu { dst: Some(dst), .. })) =
                 (sum, inst.opcode.name(), inst.body)
             {
-                sum = addresses.held_in(dst, 0);
+                sum = addresses.held_in(dst);
             }
             if let Some(exit) = Exit::of(&inst, offset) {
                 let is_only_a_jump =
-                    matches!(exit, Exit::Jump(address, _) if addresses.held_in(address, 0) == sum);
+                    matches!(exit, Exit::Jump(address, _) if addresses.held_in(address) == sum);
                 sum = sum.filter(|_| !is_only_a_jump);
                 break;
             }

@@ -254,6 +254,18 @@ fn control(suite: &mut Suite) {
     let call = "s_getpc_b64 s[42:43]; 1:; s_add_u32 s42, s42, 2f - 1b; s_addc_u32 s43, s43, 0
         s_swappc_b64 s[44:45], s[42:43]";
     suite.add(1, &format!("{call}; {function}"), |lane| !lane.a);
+    // Tensile's long jumps, which work the distance out first.
+    let jump = |label: &str, [low, high]: [&str; 2]| {
+        format!(
+            "s_getpc_b64 s[42:43]; 1:; s_add_i32 s44, {label} - 1b - 4, 4; s_abs_i32 s44, s44; s_{low}_u32 s42, s42, s44; s_{high}_u32 s43, s43, 0; s_setpc_b64 s[42:43]"
+        )
+    };
+    let (forward, back) = (jump("3f", ["add", "addc"]), jump("2b", ["sub", "subb"]));
+    suite.add(
+        1,
+        &format!("{forward}; 2:; v_not_b32 v8, v0; s_branch 4f; 3:; {back}; 4:"),
+        |lane| !lane.a,
+    );
 
     let idle = "s_nop 0, s_barrier, s_sleep 1, s_setprio 1, s_wakeup, s_trap 3, s_sendmsg 1, s_ttracedata, \
         s_ttracedata_imm 1, s_incperflevel 1, s_decperflevel 1, s_icache_inv, s_inst_prefetch 1, s_clause 1, \
