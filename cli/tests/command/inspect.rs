@@ -131,7 +131,7 @@ fn kernels_are_described() {
     let (file, _) = clang(
         &directory,
         KERNELS,
-        &["--offload-arch=gfx90a", "--offload-arch=gfx1100", "--offload-compress"],
+        &["--offload-arch=gfx90a", "--offload-arch=gfx803", "--offload-compress"],
     );
     let report = json(&file, &["--arch=gfx90a:xnack-"]);
     assert_eq!(
@@ -161,7 +161,7 @@ fn kernels_are_described() {
     );
     assert!(json(&file, &["--summary"])["targets"][1]["kernels"].is_null());
 
-    // A whole name wins over the names that it is part of. gfx1100 takes comgr's disassembler.
+    // A whole name wins over the names that it is part of. gfx803 takes comgr's disassembler.
     let listing = text(&file, &["--kernel=f", "--disassemble"]);
     assert_eq!(
         ["s_lshl_b32", "s_endpgm"].map(|opcode| listing.matches(opcode).count()),

@@ -404,13 +404,16 @@ fn addressing(suite: &mut Suite) {
             check << 28 | 0x0102_7000
         )
     };
-    // Each word is checked for itself, and the scalar offset comes after the check.
+    // Each word is checked for itself, and the scalar offset counts.
     let code =
         "v_lshlrev_b32 v24, 2, v16; buffer_load_dwordx2 v[8:9], v24, s[44:47], 16 offen offset:4";
     suite.add(2, &format!("{}; {code}", resource(0, 40, 3)), |lane| {
-        let word = |offset| if offset < 40 { input_word(lane, offset + 16).into() } else { 0u64 };
+        let word =
+            |offset| if offset + 16 < 40 { input_word(lane, offset + 16).into() } else { 0u64 };
         word(4 * lane.id + 8) << 32 | word(4 * lane.id + 4)
     });
+    let code = "v_mov_b32 v24, -1; buffer_load_dwordx2 v[8:9], v24, s[44:47], 0 offen";
+    suite.add(2, &format!("{}; {code}", resource(0, 40, 3)), |_| 0u64);
     let code = "v_mov_b32 v24, v16; v_mov_b32 v25, 8; buffer_load_dword v8, v[24:25], s[44:47], 0 idxen offen";
     suite.add(1, &format!("{}; {code}", resource(48, 20, 1)), |lane| {
         if lane.id < 20 { lane.b } else { 0 }

@@ -1,7 +1,7 @@
 //! Untyped buffer instructions, which are also how most targets reach private memory.
 
 use wave_decode::Buffer;
-use wave_ir::{Op, Space, Width};
+use wave_ir::{Expr, Op, Space, Width};
 
 use super::{Action, Place};
 use crate::wave::Wave;
@@ -12,7 +12,7 @@ const SWIZZLE: u32 = 1 << 31;
 /// The resource that a wave is given for its private memory: at address 0, swizzled, unbounded, indexed by lane.
 pub(crate) const SCRATCH_RESOURCE: [u32; 4] = [0, SWIZZLE, u32::MAX, 1 << 23];
 
-impl Wave<'_> {
+impl<'b> Wave<'b> {
     pub(crate) fn buffer(&mut self, name: &str, buffer: &Buffer) -> Option<()> {
         if matches!(
             name,
@@ -59,13 +59,17 @@ impl Wave<'_> {
             _ if buffer.idxen => stride.equals(0).select(b.b32(3), 1),
             _ => b.b32(3),
         };
+        // Tensile counts on the scalar offset being checked, and on an offset of -1 being out of range in every word.
+        let room = records - wave_offset.umin(records);
         self.access(action, Width::B32, |piece, width| {
-            let offset = lane_offset + piece;
+            let ends_within = |size: Expr<'b>| {
+                lane_offset.ult(size) & !(size - lane_offset).ult(piece + width.bytes())
+            };
             let verdicts = [
-                index.ult(records) & offset.ult(stride),
+                index.ult(records) & ends_within(stride),
                 index.ult(records),
                 records.is_nonzero(),
-                offset.ult(records) & !(records - offset).ult(width.bytes()),
+                ends_within(room),
             ];
             let in_range = (0..)
                 .zip(verdicts)
@@ -74,7 +78,7 @@ impl Wave<'_> {
                 Place {
                     space: Space::Global,
                     mask: exec & !is_private & in_range,
-                    address: start + offset.zext(),
+                    address: start + lane_offset.zext() + piece,
                 },
                 Place { space: Space::Private, mask: exec & is_private, address: private + piece },
             ]
