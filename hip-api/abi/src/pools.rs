@@ -57,34 +57,40 @@ impl Location {
     }
 }
 
+/// How the properties of a pool and those of physical memory both start.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Placement {
+    kind: u32,
+    pub shareable_as: u32,
+    location: Location,
+    security: Address,
+}
+
+impl Placement {
+    pub fn on(device: usize, shareable_as: u32) -> Self {
+        let location = Location { kind: Location::DEVICE, id: device as i32 };
+        Self { kind: PINNED, shareable_as, location, security: Address::NULL }
+    }
+
+    pub fn device(&self) -> Result<&'static Context> {
+        require(self.kind == PINNED)?;
+        self.location.device().map_err(|_| Status::InvalidValue)
+    }
+}
+
 /// `hipMemPoolProps`. Before HIP 6 the size was reserved, and so 0.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Properties {
-    kind: u32,
-    shareable_as: u32,
-    location: Location,
-    security: Address,
+    pub(crate) placement: Placement,
     max_size: u64,
     reserved: [u64; 7],
 }
 
 impl Properties {
     pub(crate) fn on(device: usize) -> Self {
-        let location = Location { kind: Location::DEVICE, id: device as i32 };
-        Self {
-            kind: PINNED,
-            shareable_as: 0,
-            location,
-            security: Address::NULL,
-            max_size: 0,
-            reserved: [0; 7],
-        }
-    }
-
-    pub(crate) fn device(&self) -> Result<&'static Context> {
-        require(self.kind == PINNED)?;
-        self.location.device().map_err(|_| Status::InvalidValue)
+        Self { placement: Placement::on(device, 0), max_size: 0, reserved: [0; 7] }
     }
 }
 
@@ -128,9 +134,13 @@ pub(crate) fn add(device: &Context, limit: Option<u64>, is_shareable: bool) -> H
 }
 
 pub fn create(out: Out<Handle>, In(properties): In<Properties>) -> Result {
-    require(properties.shareable_as <= FILE_DESCRIPTOR)?;
+    require(properties.placement.shareable_as <= FILE_DESCRIPTOR)?;
     let limit = Some(properties.max_size).filter(|&size| size != 0);
-    out.give(add(properties.device()?, limit, properties.shareable_as == FILE_DESCRIPTOR))
+    out.give(add(
+        properties.placement.device()?,
+        limit,
+        properties.placement.shareable_as == FILE_DESCRIPTOR,
+    ))
 }
 
 pub fn destroy(handle: Handle) -> Result {

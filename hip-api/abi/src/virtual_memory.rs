@@ -9,7 +9,7 @@ use parking_lot::{Mutex, RwLock};
 
 use crate::devices::Context;
 use crate::params::{Address, In, Out, require};
-use crate::pools::{Access, FILE_DESCRIPTOR, Location, PINNED};
+use crate::pools::{Access, FILE_DESCRIPTOR, Location, Placement};
 use crate::registry::{Handle, new_handle};
 use crate::status::{Result, Status};
 
@@ -17,18 +17,8 @@ use crate::status::{Result, Status};
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Properties {
-    kind: u32,
-    shareable_as: u32,
-    location: Location,
-    security: Address,
+    placement: Placement,
     flags: u32,
-}
-
-impl Properties {
-    fn device(&self) -> Result<&'static Context> {
-        require(self.kind == PINNED)?;
-        self.location.device().map_err(|_| Status::InvalidValue)
-    }
 }
 
 /// Physical memory, whose handle can be found again for as long as it is mapped.
@@ -76,7 +66,7 @@ pub fn granularity(
     minimum_or_recommended: u32,
 ) -> Result {
     require(minimum_or_recommended <= 1)?;
-    out.give(properties.device()?.mapping_granularity()?)
+    out.give(properties.placement.device()?.mapping_granularity()?)
 }
 
 /// The address is only a wish, and is not heeded.
@@ -104,12 +94,12 @@ pub fn unreserve(address: Address, size: usize) -> Result {
 
 pub fn create(out: Out<Handle>, size: usize, In(properties): In<Properties>, flags: u64) -> Result {
     require(flags == 0)?;
-    let device = properties.device()?;
-    if properties.shareable_as > FILE_DESCRIPTOR {
+    let device = properties.placement.device()?;
+    if properties.placement.shareable_as > FILE_DESCRIPTOR {
         return Err(Status::NotSupported);
     }
     out.give(add(
-        PhysicalMemory::new(device, size, properties.shareable_as == FILE_DESCRIPTOR)?,
+        PhysicalMemory::new(device, size, properties.placement.shareable_as == FILE_DESCRIPTOR)?,
         properties,
     ))
 }
@@ -135,7 +125,7 @@ pub fn properties(out: Out<Properties>, handle: Handle) -> Result {
 
 pub fn export(out: Out<i32>, handle: Handle, kind: u32, flags: u64) -> Result {
     let (memory, properties) = find(handle)?;
-    require(flags == 0 && kind == FILE_DESCRIPTOR && properties.shareable_as == kind)?;
+    require(flags == 0 && kind == FILE_DESCRIPTOR && properties.placement.shareable_as == kind)?;
     out.give(memory.export()?.into_raw_fd())
 }
 
@@ -160,16 +150,9 @@ pub fn import(out: Out<Handle>, passed: Address, kind: u32) -> Result {
     let memory = PhysicalMemory::import(device, unsafe {
         BorrowedFd::borrow_raw(descriptor(passed, kind)?)
     });
-    let location = Location { kind: Location::DEVICE, id: device.ordinal() as i32 };
     out.give(add(
         memory?,
-        Properties {
-            kind: PINNED,
-            shareable_as: kind,
-            location,
-            security: Address::NULL,
-            flags: 0,
-        },
+        Properties { placement: Placement::on(device.ordinal(), kind), flags: 0 },
     ))
 }
 

@@ -35,7 +35,7 @@ pub fn add_allocation(
     // SAFETY: the description comes in through it.
     let described = AllocationNode { address: Address::NULL, ..unsafe { params.get() } };
     params.set(described);
-    let device = described.properties.device()?;
+    let device = described.properties.placement.device()?;
     // SAFETY: the C caller passes that many.
     let access = unsafe { described.access.slice::<Access>(described.access_count) }?;
     access
