@@ -177,7 +177,7 @@ impl ArrayObject {
         handle
     }
 
-    fn find(handle: Handle) -> Result<Ref<Self>> {
+    pub(crate) fn find(handle: Handle) -> Result<Ref<Self>> {
         Self::registry().get(handle).map_err(|_| Status::InvalidHandle)
     }
 

@@ -70,9 +70,9 @@ pub(crate) fn blocks(grid: Dim3, block: Dim3, shared_bytes: usize) -> LaunchShap
 }
 
 #[inline]
-pub(crate) fn enqueue(stream: &StreamArg, launch: Operation) -> Result {
-    // SAFETY: what the kernel touches is the program's affair.
-    Ok(unsafe { stream.enqueue(launch) }?)
+pub(crate) fn enqueue(stream: &StreamArg, operation: Operation) -> Result {
+    // SAFETY: what it touches is the program's affair.
+    Ok(unsafe { stream.enqueue(operation) }?)
 }
 
 /// Queues a launch between two events, of which either may be null.

@@ -12,7 +12,7 @@ use crate::registry::{Handle, Handled, Ref, handled};
 use crate::status::{Result, Status};
 use crate::streams::StreamHandle;
 
-pub(crate) const PINNED: u32 = 1;
+const PINNED: u32 = 1;
 /// The one `hipMemAllocationHandleType` of this system.
 pub(crate) const FILE_DESCRIPTOR: u32 = 1;
 const READ_WRITE: u32 = 3;

@@ -4,15 +4,11 @@ use std::sync::Arc;
 
 use hip_api::{Device, Graph, Operation, Word};
 
+use crate::launches::enqueue;
 use crate::params::{Address, require};
 use crate::registry::Handle;
 use crate::status::{Result, Status};
 use crate::streams::StreamArg;
-
-fn enqueue(stream: &StreamArg, operation: Operation) -> Result {
-    // SAFETY: the program keeps the word valid.
-    Ok(unsafe { stream.enqueue(operation) }?)
-}
 
 fn write(stream: StreamArg, word: Word, value: u64) -> Result {
     enqueue(&stream, Operation::write_value(stream.device(), word, value)?)

@@ -5,14 +5,11 @@ use hip_api::{Extent, Place};
 use super::{Direction, End, Form, Transfer};
 use crate::arrays::ArrayObject;
 use crate::params::{Address, require};
-use crate::registry::{Handle, Handled, Ref};
-use crate::status::{Result, Status};
+use crate::registry::{Handle, Ref};
+use crate::status::Result;
 
 fn rows(array: Handle, x: usize, y: usize) -> Result<End> {
-    Ok(End::Array(
-        [x, y, 0],
-        ArrayObject::registry().get(array).map_err(|_| Status::InvalidHandle)?,
-    ))
+    Ok(End::Array([x, y, 0], ArrayObject::find(array)?))
 }
 
 fn pitched(address: Address, pitch: usize) -> End {

@@ -13,15 +13,15 @@ fn fill(to: Place, pattern: Pattern, extent: Extent, form: impl Form) -> Result 
 
 /// The value is an `int` in `hipMemset` and a byte in `hipMemsetD8`; only its low byte counts.
 pub fn fill_8<F: Form>(to: Address, value: u32, count: usize, form: F) -> Result {
-    fill(Place::linear(to.0), Pattern::U8(value as u8), Extent::linear(count), form)
+    fill_rows(Place::linear(to.0), Pattern::U8(value as u8), count, 1, form)
 }
 
 pub fn fill_16<F: Form>(to: Address, value: u16, count: usize, form: F) -> Result {
-    fill(Place::linear(to.0), Pattern::U16(value), Extent::linear(count.saturating_mul(2)), form)
+    fill_rows(Place::linear(to.0), Pattern::U16(value), count, 1, form)
 }
 
 pub fn fill_32<F: Form>(to: Address, value: u32, count: usize, form: F) -> Result {
-    fill(Place::linear(to.0), Pattern::U32(value), Extent::linear(count.saturating_mul(4)), form)
+    fill_rows(Place::linear(to.0), Pattern::U32(value), count, 1, form)
 }
 
 pub fn fill_2d<F: Form>(

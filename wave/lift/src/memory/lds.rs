@@ -39,9 +39,6 @@ impl<'b> Wave<'b> {
         let address = base + u32::from(ds.offset);
         let action = match verb {
             "swizzle" | "bpermute" | "permute" => return self.shuffle(verb, ds, address),
-            _ if let Some(update) = Update::parse(name) => {
-                Action::Update { update, data: ds.data0?, into: ds.vdst }
-            }
             "read" => Action::Load {
                 transfer: Transfer::parse(rest)?,
                 into: ds.vdst?,
@@ -67,6 +64,9 @@ impl<'b> Wave<'b> {
                     self.access_at(action, Space::Lds, base + u32::from(element) * stride)?;
                 }
                 return Some(());
+            }
+            _ if let Some(update) = Update::parse(name) => {
+                Action::Update { update, data: ds.data0?, into: ds.vdst }
             }
             _ => {
                 let name = match verb {

@@ -216,11 +216,12 @@ impl Pages {
     pub fn release(&mut self, span: Span) {
         let was_exported = self.exported.remove(&span.start()).is_some();
         if !self.is_guarded(&span) {
-            if if was_exported {
+            let is_cleared = if was_exported {
                 span.unmap() && span.open()
             } else {
                 span.advise(Advice::LinuxDontNeed)
-            } {
+            };
+            if is_cleared {
                 self.packed.give_back(span.0);
             }
         } else if span.unmap() {
