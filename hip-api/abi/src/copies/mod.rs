@@ -6,7 +6,7 @@ mod fills;
 
 use std::marker::PhantomData;
 
-use hip_api::{Device, Extent, Operation, OperationView, Place, Stream};
+use hip_api::{AllocationKind, Device, Extent, Operation, OperationView, Place, Stream};
 
 pub use self::arrays::*;
 pub use self::described::*;
@@ -157,7 +157,8 @@ fn offset(place: Place, [x, y, z]: [usize; 3]) -> Result<Place> {
     let steps = [x, y.saturating_mul(place.row_pitch), z.saturating_mul(place.slice_pitch)];
     let start = Address(place.address).non_null()?.0;
     let address = steps.iter().fold(start, |at, &step| at.saturating_add(step as u64));
-    let home = Process::get()?.runtime.find_allocation(start);
+    // Mappings that follow each other are one memory, and the copy itself checks for gaps.
+    let home = find(Address(start)).ok().filter(|home| home.kind != AllocationKind::Mapped);
     let stays = home.is_none_or(|home| home.range().contains(&address));
     Ok(Place { address: if stays { address } else { u64::MAX }, ..place })
 }

@@ -33,6 +33,14 @@ CASE(memory_is_mapped_twice_and_grows_in_place) {
   std::vector<int> values(unit / 2);
   OK(hipMemcpy(values.data(), start, 2 * unit, hipMemcpyDeviceToHost));
   SAME(values, tabulate(unit / 2, [=](size_t i) { return i < unit / 4 ? 2 : 1; }));
+  hipMemcpy3DParms second_row = {};
+  second_row.srcPtr = make_hipPitchedPtr(start, unit, unit, 2);
+  second_row.srcPos.y = 1;
+  second_row.dstPtr = make_hipPitchedPtr(values.data(), unit, unit, 1);
+  second_row.extent = make_hipExtent(unit, 1, 1);
+  second_row.kind = hipMemcpyDeviceToHost;
+  OK(hipMemcpy3D(&second_row));
+  CHECK(values[0] == 1);
 
   OK(hipMemRetainAllocationHandle(&found, start + 2 * unit + 5));
   CHECK(found == first);
