@@ -1,6 +1,6 @@
 //! Images and samplers, and the descriptors by which instructions know them.
 //!
-//! The layouts are the hardware's own, for gfx9 and gfx10.3. Only images whose rows are linear can be described.
+//! The layouts are the hardware's own, for gfx9, gfx10.3, gfx11 and gfx12. Only images whose rows are linear can be described.
 
 /// Some bits of a descriptor.
 #[derive(Clone, Copy, Debug)]
@@ -33,36 +33,26 @@ pub mod fields {
 
     /// An image's address is stored in units of 256 bytes.
     pub const ADDRESS: [Field; 2] = [Field::at(0, 0, 32), Field::at(1, 0, 8)];
-    pub const HEIGHT: Field = Field::at(2, 14, 14);
     /// Where each of the four results comes from: 0 and 1 are themselves, and from 4 up they are the channels.
     pub const SELECT: [Field; 4] =
         [Field::at(3, 0, 3), Field::at(3, 3, 3), Field::at(3, 6, 3), Field::at(3, 9, 3)];
-    pub const LAST_LEVEL: Field = Field::at(3, 16, 4);
     /// It is 0 for linear rows.
     pub const TILING: Field = Field::at(3, 20, 5);
     pub const TYPE: Field = Field::at(3, 28, 4);
-    pub const DEPTH: Field = Field::at(4, 0, 13);
 
     pub const GFX9_FORMAT: [Field; 2] = [Field::at(1, 20, 6), Field::at(1, 26, 4)];
     pub const GFX9_WIDTH: Field = Field::at(2, 0, 14);
     pub const GFX9_PITCH: Field = Field::at(4, 13, 16);
-    pub const GFX10_FORMAT: Field = Field::at(1, 20, 9);
-    pub const GFX10_WIDTH: [Field; 2] = [Field::at(1, 30, 2), Field::at(2, 0, 12)];
-    /// It takes the place of the depth in an image of one slice. Otherwise rows are as close as alignment allows.
-    pub const GFX10_PITCH: Field = Field::at(4, 0, 14);
 
     pub const BUFFER_ADDRESS: [Field; 2] = [Field::at(0, 0, 32), Field::at(1, 0, 16)];
     pub const BUFFER_STRIDE: Field = Field::at(1, 16, 14);
     pub const BUFFER_RECORDS: Field = Field::at(2, 0, 32);
     pub const GFX9_BUFFER_FORMAT: [Field; 2] = [Field::at(3, 15, 4), Field::at(3, 12, 3)];
-    pub const GFX10_BUFFER_FORMAT: Field = Field::at(3, 12, 7);
 
     pub const ADDRESS_MODE: [Field; 3] =
         [Field::at(0, 0, 3), Field::at(0, 3, 3), Field::at(0, 6, 3)];
     pub const UNNORMALISED: Field = Field::at(0, 15, 1);
-    /// These three have 8 bits of fraction.
-    pub const MIN_LEVEL: Field = Field::at(1, 0, 12);
-    pub const MAX_LEVEL: Field = Field::at(1, 12, 12);
+    /// It has 8 bits of fraction.
     pub const LEVEL_BIAS: Field = Field::at(2, 0, 14);
     /// For magnifying, then for minifying.
     pub const IS_LINEAR: [Field; 2] = [Field::at(2, 20, 1), Field::at(2, 22, 1)];
@@ -70,6 +60,38 @@ pub mod fields {
     pub const LEVEL_FILTER: Field = Field::at(2, 26, 2);
     /// Transparent black, opaque black or white.
     pub const BORDER: Field = Field::at(3, 30, 2);
+
+    /// The fields that have moved or grown. For the last four, gfx9 has its own above.
+    #[derive(Clone, Copy)]
+    pub struct Fields {
+        pub height: Field,
+        pub depth: Field,
+        pub last_level: Field,
+        /// The least and the greatest, with 8 bits of fraction.
+        pub level_limits: [Field; 2],
+        pub format: Field,
+        pub buffer_format: Field,
+        /// The lowest two bits, and the others.
+        pub width: [Field; 2],
+        /// It takes the place of the depth in an image of one slice. Otherwise rows are as close as alignment allows.
+        pub pitch: Field,
+    }
+
+    impl Fields {
+        pub const fn of(generation: u8) -> Self {
+            let (gfx11, gfx12) = ((generation >= 11) as u32, (generation >= 12) as u32);
+            Self {
+                height: Field::at(2, 14, 14 + 2 * gfx12),
+                depth: Field::at(4, 0, 13 + gfx12),
+                last_level: Field::at(3, 16 - gfx12, 4 + gfx12),
+                level_limits: [Field::at(1, 0, 12 + gfx12), Field::at(1, 12 + gfx12, 12 + gfx12)],
+                format: Field::at(1, 20 - 3 * gfx12, 9 - gfx11),
+                buffer_format: Field::at(3, 12, 7 - gfx11),
+                width: [Field::at(1, 30, 2), Field::at(2, 0, 12 + 2 * gfx12)],
+                pitch: Field::at(4, 0, 14 + 2 * gfx12),
+            }
+        }
+    }
 }
 
 /// An image's address is a multiple of this, and so is the pitch of an array's rows.
@@ -107,34 +129,39 @@ pub struct Layout {
     pub channel_bytes: u32,
     /// Its number on gfx9.
     pub gfx9: u32,
-    /// On gfx10 there is one number for a layout and a [`Number`]. This is the one for `Unsigned`, and the others lie
-    /// around it in the same order, but with no gap before `Float`.
-    pub gfx10: u32,
+    /// Its numbers on gfx10, and on later generations. See [`Layout::unified`].
+    unified: [u32; 2],
+}
+
+impl Layout {
+    /// From gfx10 on there is one number for a layout and a [`Number`]. This is the one for `Unsigned`, and the others
+    /// lie around it in the same order, but with no gap before `Float`.
+    pub fn unified(self, generation: u8) -> u32 {
+        self.unified[usize::from(generation > 10)]
+    }
+
     /// The one for `Srgb`.
-    pub gfx10_srgb: Option<u32>,
+    pub fn unified_srgb(self, generation: u8) -> Option<u32> {
+        (self.channel_bytes == 1)
+            .then(|| self.channels.ilog2() + if generation > 10 { 64 } else { 128 })
+    }
 }
 
 /// All whose channels are equal.
 pub const LAYOUTS: [Layout; 9] = {
-    const fn layout(
-        channels: u32,
-        channel_bytes: u32,
-        gfx9: u32,
-        gfx10: u32,
-        gfx10_srgb: Option<u32>,
-    ) -> Layout {
-        Layout { channels, channel_bytes, gfx9, gfx10, gfx10_srgb }
+    const fn layout(channels: u32, channel_bytes: u32, gfx9: u32, unified: [u32; 2]) -> Layout {
+        Layout { channels, channel_bytes, gfx9, unified }
     }
     [
-        layout(1, 1, 1, 5, Some(128)),
-        layout(1, 2, 2, 11, None),
-        layout(2, 1, 3, 18, Some(129)),
-        layout(1, 4, 4, 20, None),
-        layout(2, 2, 5, 27, None),
-        layout(4, 1, 10, 60, Some(130)),
-        layout(2, 4, 11, 62, None),
-        layout(4, 2, 12, 69, None),
-        layout(4, 4, 14, 75, None),
+        layout(1, 1, 1, [5, 5]),
+        layout(1, 2, 2, [11, 11]),
+        layout(2, 1, 3, [18, 18]),
+        layout(1, 4, 4, [20, 20]),
+        layout(2, 2, 5, [27, 27]),
+        layout(4, 1, 10, [60, 46]),
+        layout(2, 4, 11, [62, 48]),
+        layout(4, 2, 12, [69, 55]),
+        layout(4, 4, 14, [75, 61]),
     ]
 };
 
@@ -252,14 +279,14 @@ impl Image {
         use fields::*;
         let (layout, number) = (self.format.layout()?, self.format.number as u32);
         let unified = match self.format.number {
-            Number::Srgb => layout.gfx10_srgb?,
-            _ => layout.gfx10 + number.min(6) - Number::Unsigned as u32,
+            Number::Srgb => layout.unified_srgb(generation)?,
+            _ => layout.unified(generation) + number.min(6) - Number::Unsigned as u32,
         };
         let ([width, height, depth], pitch) = (
             self.size.map(|extent| extent as u32 - 1),
             (self.row_pitch / self.format.bytes()) as u32 - 1,
         );
-        let mut words = [0; 12];
+        let (mut words, fields) = ([0; 12], Fields::of(generation));
         let mut set = |field: Field, value: u32| field.set(&mut words, value);
         for (channel, field) in (0..).zip(SELECT) {
             set(field, if channel < layout.channels { 4 + channel } else { (channel == 3).into() });
@@ -275,14 +302,14 @@ impl Image {
                     .into_iter()
                     .zip([layout.gfx9, number])
                     .for_each(|(field, value)| set(field, value)),
-                10 => set(GFX10_BUFFER_FORMAT, unified),
+                10..=12 => set(fields.buffer_format, unified),
                 _ => return None,
             }
         } else {
             set(ADDRESS[0], (self.address >> 8) as u32);
             set(ADDRESS[1], (self.address >> 40) as u32);
-            set(HEIGHT, height);
-            set(LAST_LEVEL, self.levels - 1);
+            set(fields.height, height);
+            set(fields.last_level, self.levels - 1);
             set(TYPE, self.kind as u32);
             let has_slices = !matches!(self.kind, ImageKind::Line | ImageKind::Plane);
             let rest = match generation {
@@ -292,15 +319,17 @@ impl Image {
                     (GFX9_WIDTH, width),
                     (GFX9_PITCH, pitch),
                 ],
-                10 => [
-                    (GFX10_FORMAT, unified),
-                    (GFX10_WIDTH[0], width),
-                    (GFX10_WIDTH[1], width >> 2),
-                    (GFX10_PITCH, if has_slices { 0 } else { pitch }),
+                10..=12 => [
+                    (fields.format, unified),
+                    (fields.width[0], width),
+                    (fields.width[1], width >> 2),
+                    (fields.pitch, if has_slices { 0 } else { pitch }),
                 ],
                 _ => return None,
             };
-            rest.into_iter().chain([(DEPTH, depth)]).for_each(|(field, value)| set(field, value));
+            rest.into_iter()
+                .chain([(fields.depth, depth)])
+                .for_each(|(field, value)| set(field, value));
         }
         let [channel_type, order] = self.format.hsa_numbers();
         words[8..11].copy_from_slice(&[channel_type, order, width + 1]);
@@ -350,10 +379,10 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    /// The descriptor for an image with this many levels. With one, it is the same on every generation.
-    pub fn descriptor(&self, levels: u32) -> [u32; 4] {
+    /// The descriptor for an image with this many levels, on a GPU of this generation.
+    pub fn descriptor(&self, levels: u32, generation: u8) -> [u32; 4] {
         use fields::*;
-        let mut words = [0; 4];
+        let (mut words, fields) = ([0; 4], Fields::of(generation));
         for (field, mode) in ADDRESS_MODE.into_iter().zip(self.address_modes) {
             let repeats = matches!(mode, AddressMode::Wrap | AddressMode::Mirror);
             field.set(
@@ -365,8 +394,8 @@ impl Sampler {
         IS_LINEAR.into_iter().for_each(|field| field.set(&mut words, self.filter as u32));
         if levels > 1 {
             let fixed = |level: f32, least: f32| (level.clamp(least, 15.0) * 256.0) as i32 as u32;
-            MIN_LEVEL.set(&mut words, fixed(self.level_limits[0], 0.0));
-            MAX_LEVEL.set(&mut words, fixed(self.level_limits[1], 0.0));
+            fields.level_limits[0].set(&mut words, fixed(self.level_limits[0], 0.0));
+            fields.level_limits[1].set(&mut words, fixed(self.level_limits[1], 0.0));
             LEVEL_BIAS.set(&mut words, fixed(self.level_bias, -16.0));
             LEVEL_FILTER.set(&mut words, 1 + self.level_filter as u32);
         }

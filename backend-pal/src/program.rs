@@ -91,7 +91,10 @@ impl PalKernel {
 
     /// Translates the kernel if need be, and checks what the caller could not.
     pub fn prepare(&self, platform: &AnyPlatform, launch: &Launch) -> Result<(), DeviceError> {
-        launch.check_segments(&self.descriptor, platform.max_segment_sizes())?;
+        launch.check_segments(
+            &self.descriptor,
+            platform.max_segment_sizes(self.image.code.target().processor),
+        )?;
         self.executable(platform).map(drop)
     }
 }

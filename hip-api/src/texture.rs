@@ -100,7 +100,7 @@ fn describe(device: &Device, image: &Image, sampler: &Sampler) -> Result<Guarded
     }
     let words = [
         &device.check(device.backend().describe_image(image))?[..],
-        &sampler.descriptor(image.levels),
+        &sampler.descriptor(image.levels, device.info().target.processor.version.major),
         &[0; 4],
     ];
     Block::holding(device, &words.concat()).map(GuardedBlock)

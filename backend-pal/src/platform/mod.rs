@@ -36,7 +36,7 @@ pub(crate) trait Platform {
     fn describe(&self, target: TargetId) -> DeviceInfo;
 
     /// The most LDS bytes per workgroup, and private bytes per work-item.
-    fn max_segment_sizes(&self) -> (u32, u32);
+    fn max_segment_sizes(&self, processor: &Processor) -> (u32, u32);
 
     /// How many waves of one dispatch can be in progress together.
     fn max_resident_waves(&self) -> usize;

@@ -14,7 +14,7 @@ use crate::journal::Journal;
 use crate::mapping::Mapping;
 
 /// The most LDS that a workgroup can have.
-pub(crate) const LDS_BYTES: u32 = 64 << 10;
+pub(crate) const LDS_BYTES: u32 = 160 << 10;
 /// How far on either side of LDS there are zeroes that cannot be written, so that compiled loads need no test: room
 /// for any signed 32-bit address, and [`MAX_LDS_OFFSET`] more.
 const LDS_ZONE: usize = (1 << 31) + 2 * MAX_LDS_OFFSET as usize;

@@ -23,6 +23,7 @@ mod launch;
 mod mapping;
 mod memory;
 mod pool;
+mod product;
 mod slots;
 mod tiering;
 

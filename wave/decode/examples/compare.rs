@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 
 use amd_common::code_object::{CodeError, CodeObject, FatBinary};
-use wave_decode::{Isa, WaveSize, decode};
+use wave_decode::{Generation, Isa, WaveSize, decode};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -79,7 +79,13 @@ fn compare_file(path: &Path, isas: &[Isa], counts: &mut BTreeMap<&str, Counts>) 
     };
     for binary in binaries {
         for entry in binary.entries() {
-            let isa = entry.target.and_then(|target| Isa::from_name(target.processor.name));
+            let isa = entry.target.and_then(|target| {
+                Isa::of_version(
+                    target.processor.version.major,
+                    target.processor.version.minor,
+                    target.processor.version.step,
+                )
+            });
             if let Some(isa) = isa.filter(|isa| isas.contains(isa)) {
                 compare_code(&binary.extract(entry)?, isa, counts.entry(isa.name()).or_default())?;
             }
@@ -96,6 +102,8 @@ fn compare_code(code: &CodeObject, isa: Isa, counts: &mut Counts) -> Result<()> 
     file.write_all(code.bytes())?;
     let mut objdump = Command::new("llvm-objdump-22")
         .arg("--disassemble")
+        // Without this, LLVM does not show which half of a register gfx12 means.
+        .args((isa.generation() == Generation::Gfx12).then_some("--mattr=+real-true16"))
         .arg(file.path())
         .stdout(Stdio::piped())
         .spawn()

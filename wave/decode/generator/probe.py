@@ -10,11 +10,15 @@ from llvm import Disassembler
 LITERAL = 0x12345678
 REGISTER = 32  # Aligned for a tuple of any size.
 PROBED_REGISTER = re.compile(r"\b([sva])(?:32\b|\[32:(\d+)\])")
-SUFFIX = re.compile(r"_(e32|e64|sdwa|dpp)$")
+HALF_REGISTER = re.compile(r"\bv\d+\.[lh]")
+SUFFIX = re.compile(r"_(e32|e64|sdwa|dpp|e64_dpp)$")
 ONE, HALF, INVERSE_TWO_PI, LITERAL_FOLLOWS, VGPR = 129, 240, 248, 255, 256  # Operand codes.
 
 # SOPK has one register field. These instructions read it and do not write it.
 SOPK_READERS = re.compile(r"s_(cmpk|setreg|waitcnt|cbranch)")
+
+# Graphics, and hints about memory.
+OPAQUE = re.compile(r"v_interp|s_atc_probe|s_(buffer_)?prefetch_")
 
 # How LLVM prints the immediates 0, 4 and 0x1041, for each variant of `Immediate`.
 IMMEDIATES = {
@@ -28,13 +32,18 @@ IMMEDIATES = {
     r"gpr_idx.*": "GprIdx",
     r"depctr.*": "Depctr",
     r"UC_VERSION.*": "Version",
+    r"0 instid0.*": "Delay",
 }
 
 # What shows in the text, with some bit flipped, for each variant of `Style`.
 STYLES = {
-    r"^v_s?mfma": "Mfma",
+    r"^v_s?mfma(?!_ld)": "Mfma",
+    r"^v_(wmma|swmmac)": "Wmma",
     r"^v_\w+_mix": "Mix",
-    r"^v_(pk_|dot)": "Packed",
+    r"^v_bitop3": "TruthTable",
+    r"byte_sel:": "ByteSelect",
+    r"^v_dot2_(f16_f16|bf16_bf16)": "Plain",
+    r"^v_(pk_|dot|mfma_ld)": "Packed",
     r"^v_permlane": "Permlane",
     r"offset1:": "TwoOffsets",
     r"swizzle\(": "Swizzle",
@@ -59,6 +68,10 @@ def operands(text: str) -> list[str]:
 
 def operand_at(text: str, position: int) -> str:
     return "".join(operands(text)[position:][:1])
+
+
+def register_count(match: re.Match[str]) -> int:
+    return int(match[2] or REGISTER) - REGISTER + 1
 
 
 class Probe:
@@ -86,10 +99,13 @@ class Probe:
         operand = marked[position].split(" ")[0]
         return "" if "!" in operand else operand
 
+    def wave32_operand(self, field: Field, value: int, position: int) -> str:
+        return operand_at(self.wave32.text(field.set(self.base, value), self.layout.size, LITERAL), position)
+
     def constant(self, name: str, code: int, position: int, literal: int = LITERAL) -> str:
-        """Like `operand`, for a constant. LLVM crashes on a literal past the longest instruction."""
-        too_long = code == LITERAL_FOLLOWS and self.layout.size + 4 > self.llvm.longest
-        if too_long or not name.startswith(("Src", "Soffset")):
+        """Like `operand`, for a constant. LLVM crashes on a literal past the longest instruction, or as a barrier."""
+        crashes = self.layout.size + 4 > self.llvm.longest or "barrier" in self.name
+        if (crashes and code == LITERAL_FOLLOWS) or not name.startswith(("Src", "Soffset", "Scale")):
             return ""
         return self.operand(self.layout.operands[name], code, position, literal)
 
@@ -110,7 +126,7 @@ class Probe:
             for code in (REGISTER, VGPR + REGISTER) if name != "Simm16" else ():
                 for position, text in enumerate(operands(self.text(field.set(self.base, code)))):
                     if match := PROBED_REGISTER.search(text):
-                        found[position] = (name, int(match[2] or REGISTER) - REGISTER + 1)
+                        found[position] = (name, register_count(match))
         return found
 
     def accepts(self, name: str, position: int) -> str:
@@ -123,18 +139,21 @@ class Probe:
                 files.add(match[1].upper())
             if operand_at(text, position).startswith("sext("):
                 files.add("X")
+        if self.operand(field, VGPR + REGISTER, position).endswith(".l"):
+            files.add("H")
         if self.constant(name, ONE, position) == "1":
             files.add("C")
         if self.constant(name, LITERAL_FOLLOWS, position).startswith("0x"):
             files.add("L")
-        return " | ".join(letter for letter in "SVACLX" if letter in files)
+        return " | ".join(letter for letter in "SVACLXH" if letter in files)
 
     def type(self, name: str, position: int, count: int) -> str:
         field = self.layout.operands[name]
-        bits = field.set(self.base, REGISTER)
-        narrow = operands(self.wave32.text(bits, self.layout.size, LITERAL))
-        if count == 2 and re.search(r"\bs32\b", narrow[position]):
+        narrow = self.wave32_operand(field, VGPR + REGISTER, position)
+        if count == 2 and re.search(r"\bs32\b", self.wave32_operand(field, REGISTER, position)):
             return "Mask"
+        if (match := PROBED_REGISTER.search(narrow)) and match[1] == "v" and register_count(match) != count:
+            return f"Matrix({register_count(match)}, {count})"
         if count > 1 and self.constant(name, INVERSE_TWO_PI, position) == "0.15915494309189532":
             is_float = self.constant(name, LITERAL_FOLLOWS, position, 0x3FF00000) == "1.0"
             return f"F64({count})" if is_float else f"I64({count})"
@@ -142,10 +161,14 @@ class Probe:
             return "I16"
         if self.constant(name, LITERAL_FOLLOWS, position, 0x3C00) == "lit(0x3c00)":
             return "F16" if self.constant(name, LITERAL_FOLLOWS, position) == "0x5678" else "PackedF16"
+        if self.constant(name, LITERAL_FOLLOWS, position, 0x3C003C00) == "lit(0x3c003c00)":
+            return "SplatF16"
+        if self.constant(name, LITERAL_FOLLOWS, position, 0x3F80) == "lit(0x3f80)":
+            return "Bf16" if self.constant(name, LITERAL_FOLLOWS, position, 0xFFF0) == "lit(0xfff0)" else "PackedBf16"
         return f"B32({count})"
 
     def immediate(self, position: int) -> str:
-        for name in self.layout.operands.keys() & {"Simm16", "Src1", "Data0"}:
+        for name in self.layout.operands.keys() & {"Simm16", "Src0", "Src1"}:
             field = self.layout.operands[name]
             texts = (self.text(field.set(self.base, value)) for value in (0, 4, 0x1041))
             printed = " ".join(operand_at(text, position) for text in texts)
@@ -167,9 +190,14 @@ class Probe:
             return "Op(Constant, L, B32(1))"
         return self.immediate(position)
 
+    def has_lost_halves(self, text: str) -> bool:
+        """Given `op_sel` for an operand that is not there, LLVM falls back on a form that names whole registers."""
+        had_halves = HALF_REGISTER.search(self.text(self.base))
+        return bool(had_halves) and text.startswith(self.mnemonic + " ") and not HALF_REGISTER.search(text)
+
     def shape(self) -> Shape:
         suffix = self.mnemonic != self.name
-        if not self.layout.operands or self.name.startswith("v_interp"):
+        if not self.layout.operands or OPAQUE.match(self.name):
             return Shape((), "Opaque", suffix)
         base = self.text(self.base)
         texts = operands(base)
@@ -181,7 +209,7 @@ class Probe:
         seen = [base, *self.flips.values()]
         styles = (style for pattern, style in STYLES.items() if any(re.search(pattern, text) for text in seen))
         fixed = sum(bit for bit, text in self.flips.items() if text.partition(" ")[0] != self.mnemonic)
-        ignored = sum(bit for bit, text in self.flips.items() if text == base)
+        ignored = sum(bit for bit, text in self.flips.items() if text == base or self.has_lost_halves(text))
         if "off" in texts:
             ignored &= ~self.layout.operands["Address"].mask
         if self.name.startswith("v_cmpx") and self.base & fixed:

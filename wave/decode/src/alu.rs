@@ -2,9 +2,10 @@
 
 use crate::encoding::DPP8_FETCH_INACTIVE;
 use crate::reader::{AGPR, LITERAL, Reader, VGPR};
-use crate::shape::{Field, Slot, Style, accepts};
+use crate::shape::{Field, Slot, Style, Type, accepts};
 use crate::{
-    Alu, DecodeError, Dpp, DppControl, DstUnused, Encoding, Mfma, Omod, Select, Source, sreg,
+    Alu, DecodeError, Dpp, DppControl, DstUnused, DualHalf, Encoding, Generation, Omod, Operand,
+    Regs, Select, Source, sreg,
 };
 
 /// The operand fields of an encoding, before the shape says which of them the opcode has.
@@ -22,30 +23,103 @@ struct Fields {
 }
 
 pub fn read(reader: &mut Reader) -> Result<Alu, DecodeError> {
-    let mut alu = Alu::default();
+    let (mut alu, encoding) = (Alu::default(), reader.encoding);
     if reader.shape.style == Style::Packed {
         alu.op_sel_hi = 0b111;
     }
-    let fields = match reader.encoding {
+    let mut fields = match encoding {
         Encoding::Sop2 | Encoding::Sop1 | Encoding::Sopc | Encoding::Sopk | Encoding::Sopp => {
             scalar(reader)
         }
-        Encoding::Vop3 => vop3(reader, &mut alu),
-        Encoding::Vop3p if reader.shape.style == Style::Mfma => mfma(reader, &mut alu),
-        Encoding::Vop3p => vop3p(reader, &mut alu),
-        encoding if encoding.is_sdwa() => sdwa(reader, &mut alu)?,
-        encoding if encoding.is_dpp16() => dpp16(reader, &mut alu)?,
-        encoding if encoding.is_dpp8() => dpp8(reader, &mut alu),
+        Encoding::Vop3px => scaled_mfma(reader, &mut alu)?,
+        _ if reader.shape.style == Style::Mfma => mfma(reader, &mut alu, 0),
+        _ if encoding.is_vop3() => vop3(reader, &mut alu),
+        _ if encoding.is_vop3p() => vop3p(reader, &mut alu),
+        _ if encoding.is_sdwa() => sdwa(reader, &mut alu)?,
         _ => short(reader),
     };
+    let is_long = encoding.is_vop3() || encoding.is_vop3p();
+    if encoding.is_dpp16() || encoding.is_dpp8() {
+        let last_word = if is_long { 64 } else { 32 };
+        fields.sources[0] = reader.vector_code(last_word, false);
+        alu.dpp = Some(if encoding.is_dpp8() {
+            dpp8(reader, last_word)
+        } else {
+            dpp16(reader, last_word)?
+        });
+    }
+    if !is_long && reader.generation() >= Generation::Gfx11 {
+        alu.op_sel = fields.take_halves(reader);
+    }
+    fill_operands(reader, &fields, alu)
+}
 
+/// Both operations of a VOPD instruction. They share any literal.
+pub fn dual<'a>(
+    first: &mut Reader<'a>,
+    mut second: Reader<'a>,
+) -> Result<[DualHalf; 2], DecodeError> {
+    let half = |reader: &mut Reader, dst, shift| {
+        let sources = [reader.field(shift, 9), reader.vector_code(shift + 9, false), 0];
+        let mut alu =
+            fill_operands(reader, &Fields { dst, sources, ..Fields::default() }, Alu::default())?;
+        if reader.opcode.name() == "v_dual_cndmask_b32" {
+            alu.sources.push(reader.operand(sreg::VCC_LO.into(), accepts::S, Type::Mask)?.into());
+        }
+        let dst = Operand::Vector(Regs { first: dst as u8, count: 1 });
+        Ok(DualHalf {
+            opcode: reader.opcode,
+            dst,
+            sources: alu.sources,
+            shape_index: reader.form.shape_index,
+        })
+    };
+    // One result goes to an even register and one to an odd one.
+    let destinations = [first.field(56, 8), first.field(49, 7) << 1 | u16::from(!first.flag(56))];
+    let halves = [half(first, destinations[0], 0)?, half(&mut second, destinations[1], 32)?];
+    first.has_literal |= second.has_literal;
+    Ok(halves)
+}
+
+impl Fields {
+    /// In the 32-bit encodings, the top bit of a 16-bit register's number picks its half. Gives those bits as `op_sel`.
+    fn take_halves(&mut self, reader: &Reader) -> u8 {
+        let take = |code: &mut u16, field, is_vector: bool| {
+            let is_high = is_vector && *code & 0x80 != 0 && reader.shape.accepts(field, accepts::H);
+            *code -= u16::from(is_high) << 7;
+            u8::from(is_high)
+        };
+        let [first, second, _] = &mut self.sources;
+        let first_is_vector = *first >= VGPR;
+        take(first, Field::Src0, first_is_vector)
+            | take(second, Field::Src1, true) << 1
+            | take(&mut self.dst, Field::Dst, true) << 3
+    }
+}
+
+fn fill_operands(reader: &mut Reader, fields: &Fields, mut alu: Alu) -> Result<Alu, DecodeError> {
     for &slot in reader.shape.slots {
-        let Slot::Op(field, accepted, ty) = slot else {
-            let in_source = reader.encoding == Encoding::Sopc;
-            alu.simm16 =
-                if in_source { fields.sources[1] } else { reader.field(0, 16) }.cast_signed();
+        let Slot::Op(field, accepted, mut ty) = slot else {
+            alu.simm16 = match reader.encoding {
+                Encoding::Sopc => fields.sources[1],
+                Encoding::Sop1 => fields.sources[0],
+                _ => reader.field(0, 16),
+            }
+            .cast_signed();
             continue;
         };
+        if reader.shape.style == Style::Mfma && reader.opcode.name().ends_with("f8f6f4") {
+            let words = |format| match format {
+                2 | 3 => 6,
+                4 => 4,
+                _ => 8,
+            };
+            match field {
+                Field::Src0 => ty = Type::B32(words(alu.mfma.cbsz)),
+                Field::Src1 => ty = Type::B32(words(alu.mfma.blgp)),
+                _ => {}
+            }
+        }
         let mut operand = |code| reader.operand(code, accepted, ty);
         let vcc = sreg::VCC_LO.into();
         match field {
@@ -58,6 +132,7 @@ pub fn read(reader: &mut Reader) -> Result<Alu, DecodeError> {
             Field::VccSdst => alu.sdst = Some(operand(vcc)?),
             Field::VccSrc => alu.sources.push(operand(vcc)?.into()),
             Field::Constant => alu.sources.push(operand(LITERAL)?.into()),
+            Field::Scale0 | Field::Scale1 => {}
             _ => {
                 let index = field as usize - Field::Src0 as usize;
                 let [neg, abs, sext] =
@@ -85,13 +160,26 @@ fn scalar(reader: &Reader) -> Fields {
 /// VOP1, VOP2 and VOPC, which are also the first word of SDWA and DPP.
 fn short(reader: &Reader) -> Fields {
     let sources = [reader.field(0, 9), reader.vector_code(9, false), 0];
-    Fields { dst: reader.field(17, 8), sources, ..Fields::default() }
+    let per_source = |shift| {
+        if reader.encoding.is_dpp16() {
+            reader.small(shift, 1) | reader.small(shift + 2, 1) << 1
+        } else {
+            0
+        }
+    };
+    Fields {
+        dst: reader.field(17, 8),
+        sources,
+        neg: per_source(52),
+        abs: per_source(53),
+        ..Fields::default()
+    }
 }
 
-/// The operands of the 64-bit vector encodings.
-fn long(reader: &Reader) -> Fields {
-    let sources = [32, 41, 50].map(|shift| reader.field(shift, 9));
-    Fields { dst: reader.field(0, 8), sources, ..Fields::default() }
+/// The operands of a 64-bit vector encoding that starts at bit `start`.
+fn long(reader: &Reader, start: u32) -> Fields {
+    let sources = [32, 41, 50].map(|shift| reader.field(start + shift, 9));
+    Fields { dst: reader.field(start, 8), sources, ..Fields::default() }
 }
 
 fn omod(reader: &Reader, shift: u32) -> Omod {
@@ -99,9 +187,15 @@ fn omod(reader: &Reader, shift: u32) -> Omod {
 }
 
 fn vop3(reader: &Reader, alu: &mut Alu) -> Fields {
+    if reader.shape.style == Style::TruthTable {
+        alu.op_sel = reader.small(11, 4);
+        alu.simm16 =
+            (reader.small(59, 2) << 6 | reader.small(8, 3) << 3 | reader.small(61, 3)).into();
+        return long(reader, 0);
+    }
     alu.clamp = reader.flag(15);
     alu.omod = omod(reader, 59);
-    let fields = Fields { neg: reader.small(61, 3), ..long(reader) };
+    let fields = Fields { neg: reader.small(61, 3), ..long(reader, 0) };
     if reader.shape.has(Field::Sdst) {
         return Fields { sdst: reader.field(8, 7), ..fields };
     }
@@ -117,27 +211,39 @@ fn vop3p(reader: &Reader, alu: &mut Alu) -> Fields {
     }
     let (low, high) = (reader.small(61, 3), reader.small(8, 3));
     if reader.shape.style == Style::Mix {
-        return Fields { neg: low, abs: high, ..long(reader) };
+        return Fields { neg: low, abs: high, ..long(reader, 0) };
     }
     (alu.neg_lo, alu.neg_hi) = (low, high);
-    long(reader)
+    long(reader, 0)
 }
 
-fn mfma(reader: &Reader, alu: &mut Alu) -> Fields {
-    alu.mfma =
-        Mfma { cbsz: reader.small(8, 3), abid: reader.small(11, 4), blgp: reader.small(61, 3) };
-    let mut fields = long(reader);
+fn mfma(reader: &Reader, alu: &mut Alu, start: u32) -> Fields {
+    let small = |shift, width| reader.small(start + shift, width);
+    (alu.mfma.cbsz, alu.mfma.abid, alu.mfma.blgp) = (small(8, 3), small(11, 4), small(61, 3));
+    let mut fields = long(reader, start);
     // In place of an addend, a sparse product has its indices, which are never in an accumulation register.
     let movable = 2 + usize::from(reader.shape.accepts(Field::Src2, accepts::A));
     for (code, accumulator_bit) in fields.sources.iter_mut().zip([59, 60, 15]).take(movable) {
-        if *code >= VGPR && reader.flag(accumulator_bit) {
+        if *code >= VGPR && reader.flag(start + accumulator_bit) {
             *code += AGPR - VGPR;
         }
     }
-    if reader.flag(15) {
+    if reader.flag(start + 15) {
         fields.dst += AGPR;
     }
     fields
+}
+
+fn scaled_mfma(reader: &mut Reader, alu: &mut Alu) -> Result<Fields, DecodeError> {
+    let fields = mfma(reader, alu, 64);
+    // Here that field only marks the instruction as scaled.
+    alu.mfma.abid = 0;
+    (alu.op_sel, alu.op_sel_hi) = (reader.small(11, 2), reader.small(59, 2));
+    let mut scale = |shift| {
+        reader.operand(reader.field(shift, 9), accepts::S | accepts::V | accepts::C, Type::B32(1))
+    };
+    alu.mfma.scales = Some([scale(32)?, scale(41)?]);
+    Ok(fields)
 }
 
 fn sdwa(reader: &Reader, alu: &mut Alu) -> Result<Fields, DecodeError> {
@@ -178,32 +284,24 @@ fn sdwa(reader: &Reader, alu: &mut Alu) -> Result<Fields, DecodeError> {
     Ok(fields)
 }
 
-/// The operands of DPP16 and DPP8.
-fn shuffled(reader: &Reader) -> Fields {
-    let mut fields = short(reader);
-    fields.sources[0] = reader.vector_code(32, false);
-    fields
-}
-
-fn dpp16(reader: &Reader, alu: &mut Alu) -> Result<Fields, DecodeError> {
-    let value = reader.field(40, 9);
-    alu.dpp = Some(Dpp {
+/// `word` is the bit at which the word that DPP adds starts.
+fn dpp16(reader: &Reader, word: u32) -> Result<Dpp, DecodeError> {
+    let value = reader.field(word + 8, 9);
+    Ok(Dpp {
         control: dpp_control(reader, value).ok_or_else(|| reader.bad("DPP control", value))?,
-        row_mask: reader.small(60, 4),
-        bank_mask: reader.small(56, 4),
-        bound_ctrl: reader.flag(51),
-        fetch_inactive: reader.flag(50),
-    });
-    let per_source = |shift| reader.small(shift, 1) | reader.small(shift + 2, 1) << 1;
-    Ok(Fields { neg: per_source(52), abs: per_source(53), ..shuffled(reader) })
+        row_mask: reader.small(word + 28, 4),
+        bank_mask: reader.small(word + 24, 4),
+        bound_ctrl: reader.flag(word + 19),
+        fetch_inactive: reader.flag(word + 18),
+    })
 }
 
 fn dpp_control(reader: &Reader, value: u16) -> Option<DppControl> {
     use DppControl::*;
-    let lanes = reader.small(40, 4);
+    let lanes = value as u8 & 15;
     let gfx9 = reader.is_gfx9();
     Some(match value {
-        0..=0xff => QuadPerm([40, 42, 44, 46].map(|shift| reader.small(shift, 2))),
+        0..=0xff => QuadPerm([0, 2, 4, 6].map(|shift| value as u8 >> shift & 3)),
         0x101..=0x10f => RowShl(lanes),
         0x111..=0x11f => RowShr(lanes),
         0x121..=0x12f => RowRor(lanes),
@@ -221,15 +319,14 @@ fn dpp_control(reader: &Reader, value: u16) -> Option<DppControl> {
     })
 }
 
-fn dpp8(reader: &Reader, alu: &mut Alu) -> Fields {
-    alu.dpp = Some(Dpp {
+fn dpp8(reader: &Reader, word: u32) -> Dpp {
+    Dpp {
         control: DppControl::Dpp8(std::array::from_fn(|lane| {
-            reader.small(40 + 3 * lane as u32, 3)
+            reader.small(word + 8 + 3 * lane as u32, 3)
         })),
         row_mask: 0xf,
         bank_mask: 0xf,
         bound_ctrl: false,
-        fetch_inactive: reader.field(0, 9) == DPP8_FETCH_INACTIVE,
-    });
-    shuffled(reader)
+        fetch_inactive: reader.field(word - 32, 9) == DPP8_FETCH_INACTIVE,
+    }
 }

@@ -14,5 +14,5 @@ pub enum DecodeError {
     #[error("{} has no {encoding} opcode {number} (word {word:#010x})", isa.name())]
     UnknownOpcode { isa: Isa, encoding: Encoding, number: u16, word: u32 },
     #[error("{} cannot take the {field} {value:#x} (word {word:#010x})", opcode.name())]
-    BadField { opcode: Opcode, field: &'static str, value: u64, word: u32 },
+    BadField { opcode: Opcode, field: &'static str, value: u128, word: u32 },
 }

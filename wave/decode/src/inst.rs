@@ -3,73 +3,6 @@
 use crate::shape::Form;
 use crate::{Encoding, Opcode, Operand};
 
-/// An instruction set. Processors with the same encodings share one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
-pub enum Isa {
-    Gfx900,
-    Gfx906,
-    Gfx908,
-    Gfx90a,
-    Gfx942,
-    Gfx1010,
-    Gfx1030,
-}
-
-impl Isa {
-    /// Every instruction set, oldest first.
-    pub const ALL: [Self; 7] = [
-        Self::Gfx900,
-        Self::Gfx906,
-        Self::Gfx908,
-        Self::Gfx90a,
-        Self::Gfx942,
-        Self::Gfx1010,
-        Self::Gfx1030,
-    ];
-
-    /// LLVM's name for the processor that defines this instruction set.
-    pub fn name(self) -> &'static str {
-        ["gfx900", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx1010", "gfx1030"][self as usize]
-    }
-
-    /// The instruction set that [`Isa::name`] calls `name`.
-    pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|isa| isa.name() == name)
-    }
-
-    /// Whether it is CDNA 2 or later, where memory instructions can name accumulation registers.
-    pub fn is_cdna2_or_later(self) -> bool {
-        matches!(self, Self::Gfx90a | Self::Gfx942)
-    }
-
-    /// The family, which fixes where the fields of each encoding lie.
-    pub fn generation(self) -> Generation {
-        match self {
-            Self::Gfx900 | Self::Gfx906 | Self::Gfx908 | Self::Gfx90a | Self::Gfx942 => {
-                Generation::Gfx9
-            }
-            Self::Gfx1010 | Self::Gfx1030 => Generation::Gfx10,
-        }
-    }
-}
-
-/// A family of instruction sets with the same field layouts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[allow(missing_docs)]
-pub enum Generation {
-    Gfx9,
-    Gfx10,
-}
-
-/// How many lanes a wave has, and so how wide a lane mask is. On gfx9 it is always 64.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
-pub enum WaveSize {
-    Wave32,
-    Wave64,
-}
-
 /// One instruction. `Display` gives the text that `llvm-objdump` gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Inst {
@@ -94,6 +27,8 @@ impl Inst {
 pub enum Body {
     /// Every SOP and VOP encoding.
     Alu(Alu),
+    /// VOPD: two vector operations, which both read before either writes. The first has the instruction's opcode.
+    Dual([DualHalf; 2]),
     /// SMEM.
     Smem(Smem),
     /// DS.
@@ -104,7 +39,7 @@ pub enum Body {
     Buffer(Buffer),
     /// MIMG, which is printed by its name alone.
     Image(Image),
-    /// Exports and interpolation, which are known by name and length alone.
+    /// Exports, interpolation and prefetches, which are known by name and length alone.
     Opaque,
 }
 
@@ -118,22 +53,22 @@ impl Body {
 /// A scalar or vector ALU instruction, or one that controls the program.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Alu {
-    /// The result. For a vector compare it is the mask (`None` for gfx10's `v_cmpx`). Instructions that
+    /// The result. For a vector compare it is the mask (`None` for `v_cmpx` from gfx10 on). Instructions that
     /// accumulate (`v_fmac`, `v_dot2c`, `s_addk`) also read it.
     pub dst: Option<Operand>,
     /// The carry out, or the flag of `v_div_scale`.
     pub sdst: Option<Operand>,
     /// The sources in assembly order, including a `vcc` or constant that the encoding implies.
     pub sources: Sources,
-    /// The immediate of SOPP and SOPK, which is not among the sources. A branch goes to
-    /// `address + 4 + 4 * simm16`.
+    /// The immediate of a scalar instruction, or the truth table of `v_bitop3`. It is not among the sources.
+    /// A branch goes to `address + 4 + 4 * simm16`.
     pub simm16: i16,
     /// Saturate the result.
     pub clamp: bool,
     /// Scale the result.
     pub omod: Omod,
     /// Bit `i` picks the high half of source `i`: for the low result if the operation is packed.
-    /// If it is not, bit 3 sends the result to the high half of `dst`.
+    /// If it is not, bit 3 sends the result to the high half of `dst`. Some opcodes pick bytes with these bits.
     pub op_sel: u8,
     /// Packed: bit `i` picks the high half of source `i` for the high result.
     /// `v_fma_mix` and `v_mad_mix`: bit `i` says that source `i` is a half.
@@ -150,6 +85,24 @@ pub struct Alu {
     pub dpp: Option<Dpp>,
     /// The broadcast controls of a matrix instruction; zero elsewhere.
     pub mfma: Mfma,
+}
+
+/// One of the two operations of a VOPD instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DualHalf {
+    /// What it does.
+    pub opcode: Opcode,
+    /// The result.
+    pub dst: Operand,
+    /// As in [`Alu::sources`].
+    pub sources: Sources,
+    pub(crate) shape_index: u16,
+}
+
+impl From<DualHalf> for Alu {
+    fn from(DualHalf { dst, sources, .. }: DualHalf) -> Self {
+        Self { dst: Some(dst), sources, ..Self::default() }
+    }
 }
 
 /// Up to three sources. Dereferences to a slice.
@@ -249,7 +202,7 @@ pub struct Dpp {
     pub bank_mask: u8,
     /// A lane with no valid source reads zero, where otherwise it would not write. False for DPP8.
     pub bound_ctrl: bool,
-    /// Inactive lanes are valid sources (gfx10).
+    /// Inactive lanes are valid sources (from gfx10 on).
     pub fetch_inactive: bool,
 }
 
@@ -291,16 +244,60 @@ pub enum DppControl {
 /// The broadcast controls of a matrix instruction.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Mfma {
-    /// One block of A is broadcast to `2^cbsz` blocks.
+    /// One block of A is broadcast to `2^cbsz` blocks. Where the name leaves the formats open, this is that of A.
     pub cbsz: u8,
     /// Which block of A that is.
     pub abid: u8,
-    /// The lane pattern applied to B. For doubles on gfx942, bit `i` negates source `i`.
+    /// The lane pattern applied to B. For doubles from gfx942 on, bit `i` negates source `i`. Or else the format of B.
     pub blgp: u8,
+    /// The exponents by which A and B are scaled. Bit `i` of [`Alu::op_sel`] and of [`Alu::op_sel_hi`] picks the byte.
+    pub scales: Option<[Operand; 2]>,
+}
+
+/// How a memory instruction treats the caches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Policy {
+    /// Before gfx12. From gfx942 on, `glc`, `slc` and `scc` are called `sc0`, `nt` and `sc1`.
+    Bits {
+        /// Globally coherent; an atomic returns the old value.
+        glc: bool,
+        /// System-level coherent.
+        slc: bool,
+        /// Device-level coherent (from gfx10 on).
+        dlc: bool,
+        /// System coherent (from gfx90a on).
+        scc: bool,
+    },
+    /// From gfx12 on.
+    Scoped {
+        /// How soon the data will be wanted again. With bit 0 an atomic returns the old value.
+        hint: u8,
+        /// Who must see the access: the compute unit (0), the shader engine, the device, or the system (3).
+        scope: u8,
+    },
+}
+
+impl Policy {
+    /// Whether an atomic operation returns the old value.
+    pub fn returns(self) -> bool {
+        match self {
+            Self::Bits { glc, .. } => glc,
+            Self::Scoped { hint, .. } => hint & 1 != 0,
+        }
+    }
+
+    /// Whether a load must see what other compute units have stored.
+    pub fn is_coherent(self) -> bool {
+        match self {
+            // With the first two bits set, a load only asks not to be cached.
+            Self::Bits { glc, slc, scc, .. } => scc || glc && !slc,
+            Self::Scoped { scope, .. } => scope != 0,
+        }
+    }
 }
 
 /// A scalar memory instruction. The address is `base + soffset + offset`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Smem {
     /// The registers loaded, stored or (for an atomic) both.
     pub data: Option<Operand>,
@@ -310,10 +307,8 @@ pub struct Smem {
     pub soffset: Option<Operand>,
     /// A byte offset.
     pub offset: i32,
-    /// Globally coherent; an atomic returns the old value.
-    pub glc: bool,
-    /// Device-level coherent (gfx10).
-    pub dlc: bool,
+    /// How it treats the caches.
+    pub policy: Policy,
 }
 
 /// An LDS or GDS instruction.
@@ -347,9 +342,9 @@ impl Ds {
 }
 
 /// A flat, global or scratch instruction. The address is `saddr + address + offset`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Flat {
-    /// The registers loaded, or returned by an atomic that has `glc`.
+    /// The registers loaded, or returned by an atomic whose policy says so.
     pub vdst: Option<Operand>,
     /// The registers stored, or the operand of an atomic.
     pub data: Option<Operand>,
@@ -359,22 +354,16 @@ pub struct Flat {
     pub saddr: Option<Operand>,
     /// A byte offset.
     pub offset: i32,
-    /// Globally coherent; an atomic returns the old value.
-    pub glc: bool,
-    /// System-level coherent.
-    pub slc: bool,
-    /// Device-level coherent (gfx10).
-    pub dlc: bool,
-    /// System coherent (gfx90a). gfx942 calls `glc`, `slc` and this `sc0`, `nt` and `sc1`.
-    pub scc: bool,
+    /// How it treats the caches.
+    pub policy: Policy,
     /// Load into LDS; there is no `vdst`.
     pub lds: bool,
 }
 
 /// A buffer instruction, typed or not.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Buffer {
-    /// The registers loaded, stored or (for an atomic with `glc`) both.
+    /// The registers loaded, stored or (for an atomic that returns) both.
     pub data: Option<Operand>,
     /// The index if `idxen`, then the byte offset if `offen`.
     pub address: Option<Operand>,
@@ -390,14 +379,8 @@ pub struct Buffer {
     pub offen: bool,
     /// `address` holds an index.
     pub idxen: bool,
-    /// Globally coherent; an atomic returns the old value.
-    pub glc: bool,
-    /// System-level coherent.
-    pub slc: bool,
-    /// Device-level coherent (gfx10).
-    pub dlc: bool,
-    /// System coherent (gfx90a). gfx942 calls `glc`, `slc` and this `sc0`, `nt` and `sc1`.
-    pub scc: bool,
+    /// How it treats the caches.
+    pub policy: Policy,
     /// Load into LDS; there is no `data`.
     pub lds: bool,
     /// The last register of `data` takes a fault status.
@@ -421,8 +404,8 @@ pub struct Image {
     pub dim: Option<u8>,
     /// Coordinates count texels, whatever the sampler says.
     pub unorm: bool,
-    /// Globally coherent.
-    pub glc: bool,
+    /// How it treats the caches.
+    pub policy: Policy,
     /// Two channels share each data register.
     pub d16: bool,
     /// Any of the bits for 16-bit addresses, short descriptors and fault status is set.

@@ -26,6 +26,7 @@ mod alu;
 mod encoding;
 mod error;
 mod inst;
+mod isa;
 mod memory;
 mod opcode;
 mod operand;
@@ -37,6 +38,7 @@ mod tables;
 pub use encoding::Encoding;
 pub use error::DecodeError;
 pub use inst::*;
+pub use isa::*;
 pub use opcode::Opcode;
 pub use operand::*;
 
@@ -46,33 +48,33 @@ use shape::{Form, Style};
 /// Decodes the instruction at the start of `bytes`.
 pub fn decode(isa: Isa, wave_size: WaveSize, bytes: &[u8]) -> Result<Inst, DecodeError> {
     let word = word_at(bytes, 0)?;
-    let encoding = Encoding::of(isa, word).ok_or(DecodeError::UnknownEncoding { isa, word })?;
+    let bits = u128::from_le_bytes(
+        bytes
+            .first_chunk()
+            .copied()
+            .unwrap_or_else(|| std::array::from_fn(|i| bytes.get(i).copied().unwrap_or(0))),
+    );
+    let encoding = Encoding::of(isa, bits).ok_or(DecodeError::UnknownEncoding { isa, word })?;
     let size = encoding.size(isa, word);
-    let mut bits = u64::from(word);
-    if size > 4 {
-        word_at(bytes, size - 4)?;
-        bits |= u64::from(word_at(bytes, 4)?) << 32;
-    }
+    word_at(bytes, size - 4)?;
+    let bits = bits & u128::MAX >> (128 - 8 * size.min(16));
 
-    let number = encoding.opcode_number(isa, bits);
-    let unknown = DecodeError::UnknownOpcode { isa, encoding, number, word };
-    let (opcode, shape_index) = tables::find(isa, encoding, number).ok_or(unknown)?;
-    let mut form = Form { isa, encoding, shape_index, bits };
-    let shape = form.shape();
-    if shape.style == Style::Permlane {
-        // LLVM 15 and older set `abs` and `neg` bits here, which the hardware ignores.
-        form.bits &= !(0b111 << 8 | 0b111 << 61);
-    }
-    let stray = (form.bits ^ shape.fixed_bits) & shape.fixed_mask;
-    if stray != 0 {
-        return Err(DecodeError::BadField { opcode, field: "modifier bits", value: stray, word });
-    }
-    form.bits &= !shape.ignored;
-
-    let mut reader = Reader::new(opcode, form, wave_size, bytes, size);
+    let open = |number| {
+        let unknown = DecodeError::UnknownOpcode { isa, encoding, number, word };
+        let (opcode, shape_index) = tables::find(isa, encoding, number).ok_or(unknown)?;
+        let form = Form { isa, encoding, shape_index, first_word: word };
+        Reader::new(opcode, form, wave_size, bits, bytes, size)
+    };
+    let mut reader = open(encoding.opcode_number(isa, bits))?;
     let body = match encoding {
-        Encoding::Mimg => Body::Image(memory::image(&reader, &bytes[8..size.into()])),
-        _ if shape.style == Style::Opaque => Body::Opaque,
+        Encoding::Mimg | Encoding::Vsample => {
+            Body::Image(memory::image(&reader, &bytes[8..size.into()]))
+        }
+        _ if reader.shape.style == Style::Opaque => Body::Opaque,
+        Encoding::Vopd => {
+            let second = open(reader.field(17, 5))?;
+            Body::Dual(alu::dual(&mut reader, second)?)
+        }
         Encoding::Smem => Body::Smem(memory::smem(&mut reader)?),
         Encoding::Ds => Body::Ds(memory::ds(&mut reader)?),
         Encoding::Flat | Encoding::Scratch | Encoding::Global => {
@@ -81,5 +83,5 @@ pub fn decode(isa: Isa, wave_size: WaveSize, bytes: &[u8]) -> Result<Inst, Decod
         Encoding::Mubuf | Encoding::Mtbuf => Body::Buffer(memory::buffer(&mut reader)?),
         _ => Body::Alu(alu::read(&mut reader)?),
     };
-    Ok(Inst { opcode, size: reader.size(), body, form })
+    Ok(Inst { opcode: reader.opcode, size: reader.size(), body, form: reader.form })
 }

@@ -1,6 +1,6 @@
 //! Reads the fields of one instruction, and turns operand codes into operands.
 
-use crate::shape::{Form, Shape, Type, accepts};
+use crate::shape::{Form, Shape, Style, Type, accepts};
 use crate::{
     DecodeError, Encoding, Generation, InlineFloat, Isa, Opcode, Operand, Regs, Special, WaveSize,
     sreg,
@@ -14,7 +14,7 @@ pub const VGPR: u16 = 256;
 pub const AGPR: u16 = 512;
 
 /// `width` bits of `bits`, from bit `shift` up.
-pub fn field(bits: u64, shift: u32, width: u32) -> u16 {
+pub fn field(bits: u128, shift: u32, width: u32) -> u16 {
     (bits >> shift & ((1 << width) - 1)) as u16
 }
 
@@ -30,29 +30,56 @@ pub struct Reader<'a> {
     pub isa: Isa,
     pub encoding: Encoding,
     pub shape: &'static Shape,
-    opcode: Opcode,
-    bits: u64,
+    pub opcode: Opcode,
+    pub form: Form,
+    /// Less those that the shape ignores.
+    bits: u128,
     wave_size: WaveSize,
     bytes: &'a [u8],
     literal_offset: u8,
-    has_literal: bool,
+    pub has_literal: bool,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(opcode: Opcode, form: Form, wave_size: WaveSize, bytes: &'a [u8], size: u8) -> Self {
-        let Form { isa, encoding, bits, .. } = form;
-        let shape = form.shape();
-        Self {
+    /// Fails if a modifier bit is set that the opcode lacks.
+    pub fn new(
+        opcode: Opcode,
+        form: Form,
+        wave_size: WaveSize,
+        mut bits: u128,
+        bytes: &'a [u8],
+        size: u8,
+    ) -> Result<Self, DecodeError> {
+        let (Form { isa, encoding, first_word: word, .. }, shape) = (form, form.shape());
+        if shape.style == Style::Permlane
+            && isa.generation() >= Generation::Gfx10
+            && encoding == Encoding::Vop3
+        {
+            // LLVM 15 and older set `abs` and `neg` bits here, which the hardware ignores.
+            bits &= !(0b111 << 8 | 0b111 << 61);
+        }
+        let stray = (bits ^ shape.fixed_bits) & shape.fixed_mask;
+        if stray != 0 {
+            return Err(DecodeError::BadField {
+                opcode,
+                field: "modifier bits",
+                value: stray,
+                word,
+            });
+        }
+        let bits = bits & !shape.ignored;
+        Ok(Self {
             isa,
             encoding,
             shape,
             opcode,
+            form,
             bits,
             wave_size,
             bytes,
             literal_offset: size,
             has_literal: false,
-        }
+        })
     }
 
     /// The length in bytes, with the literal if an operand has used it.
@@ -60,8 +87,17 @@ impl<'a> Reader<'a> {
         self.literal_offset + 4 * u8::from(self.has_literal)
     }
 
+    pub fn generation(&self) -> Generation {
+        self.isa.generation()
+    }
+
     pub fn is_gfx9(&self) -> bool {
-        self.isa.generation() == Generation::Gfx9
+        self.generation() == Generation::Gfx9
+    }
+
+    /// An operand code as gfx10 has it. From gfx11 on, `m0` and `null` have changed places.
+    pub fn unswapped(&self, code: u16) -> u16 {
+        code ^ u16::from(code & !1 == sreg::M0.into() && self.generation() >= Generation::Gfx11)
     }
 
     pub fn field(&self, shift: u32, width: u32) -> u16 {
@@ -74,7 +110,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn signed(&self, shift: u32, width: u32) -> i32 {
-        ((self.bits << (64 - shift - width)).cast_signed() >> (64 - width)) as i32
+        ((self.bits >> shift) as i32) << (32 - width) >> (32 - width)
     }
 
     pub fn flag(&self, shift: u32) -> bool {
@@ -87,7 +123,7 @@ impl<'a> Reader<'a> {
     }
 
     pub fn bad(&self, field: &'static str, value: u16) -> DecodeError {
-        let word = word_at(self.bytes, 0).unwrap_or_default();
+        let word = self.form.first_word;
         DecodeError::BadField { opcode: self.opcode, field, value: value.into(), word }
     }
 
@@ -98,7 +134,7 @@ impl<'a> Reader<'a> {
         let vector =
             (code % 256 + u16::from(count) <= 256).then_some(Regs { first: code as u8, count });
         let (kind, operand) = match code {
-            0..128 => (S, self.scalar(code as u8, count).map(Operand::Scalar)),
+            0..128 => (S, self.scalar(self.unswapped(code) as u8, count).map(Operand::Scalar)),
             128..=192 => (C, Some(Operand::Int((code - 128) as i8))),
             193..=208 => (C, Some(Operand::Int(-((code - 192) as i8)))),
             240..=248 => (C, Some(Operand::Float(InlineFloat::ALL[usize::from(code - 240)]))),
@@ -114,9 +150,16 @@ impl<'a> Reader<'a> {
         operand.filter(|_| accepted & kind != 0).ok_or_else(|| self.bad("operand code", code))
     }
 
-    fn register_count(&self, ty: Type) -> u8 {
+    pub fn register_count(&self, ty: Type) -> u8 {
         match ty {
-            Type::I16 | Type::F16 | Type::PackedF16 => 1,
+            Type::I16
+            | Type::F16
+            | Type::PackedF16
+            | Type::SplatF16
+            | Type::Bf16
+            | Type::PackedBf16 => 1,
+            Type::Matrix(count, _) if self.wave_size == WaveSize::Wave32 => count,
+            Type::Matrix(_, count) => count,
             Type::B32(count) | Type::I64(count) | Type::F64(count) => count,
             Type::Mask if self.wave_size == WaveSize::Wave32 && !self.is_gfx9() => 1,
             Type::Mask => 2,
@@ -126,7 +169,7 @@ impl<'a> Reader<'a> {
     fn scalar(&self, number: u8, count: u8) -> Option<Regs> {
         let general_end = if self.is_gfx9() { sreg::FLAT_SCRATCH } else { sreg::VCC_LO };
         // Tuples are aligned, and the low bits of their number are not looked at.
-        let aligned = number & !(count.min(4) - 1);
+        let aligned = number & !(count.next_power_of_two().min(4) - 1);
         let (first, fits) = match number {
             _ if number < general_end => (aligned, aligned + count <= sreg::VCC_LO),
             sreg::TTMP0..sreg::M0 => (aligned, aligned + count <= sreg::M0),

@@ -9,8 +9,7 @@ pub struct Form {
     pub isa: Isa,
     pub encoding: Encoding,
     pub shape_index: u16,
-    /// The first two words, less the bits that the shape ignores.
-    pub bits: u64,
+    pub first_word: u32,
 }
 
 impl Form {
@@ -27,14 +26,14 @@ pub struct Shape {
     /// LLVM appends the encoding to the mnemonic.
     pub suffix: bool,
     /// The bits that must equal those of `fixed_bits`, mostly modifiers that this opcode lacks.
-    pub fixed_mask: u64,
-    pub fixed_bits: u64,
+    pub fixed_mask: u128,
+    pub fixed_bits: u128,
     /// The bits that mean nothing to this opcode.
-    pub ignored: u64,
+    pub ignored: u128,
 }
 
 impl Shape {
-    pub const fn new(slots: &'static [Slot], style: Style, suffix: bool, masks: [u64; 3]) -> Self {
+    pub const fn new(slots: &'static [Slot], style: Style, suffix: bool, masks: [u128; 3]) -> Self {
         let [fixed_mask, fixed_bits, ignored] = masks;
         Self { slots, style, suffix, fixed_mask, fixed_bits, ignored }
     }
@@ -70,6 +69,8 @@ pub enum Field {
     Src0,
     Src1,
     Src2,
+    Scale0,
+    Scale1,
     /// A source that is always the literal.
     Constant,
     /// `vcc`, implied as the result, the carry out or a source.
@@ -97,6 +98,8 @@ pub mod accepts {
     pub const L: u8 = 16;
     /// The operand is an integer, so its `neg` bit asks for sign extension.
     pub const X: u8 = 32;
+    /// Either half of a vector register, which is written `v0.l` or `v0.h`.
+    pub const H: u8 = 64;
 }
 
 /// The width of an operand, and its type as far as that shows in the text of a constant.
@@ -105,6 +108,10 @@ pub enum Type {
     I16,
     F16,
     PackedF16,
+    /// Two halves, which are both given the value of an inline constant.
+    SplatF16,
+    Bf16,
+    PackedBf16,
     /// This many registers, whose constants are 32 bits wide.
     B32(u8),
     /// This many registers, whose constants are 64-bit integers.
@@ -113,6 +120,8 @@ pub enum Type {
     F64(u8),
     /// One bit for each lane.
     Mask,
+    /// A matrix that is spread over the wave: this many registers for 32 lanes, and for 64.
+    Matrix(u8, u8),
 }
 
 /// How an immediate is written.
@@ -130,6 +139,7 @@ pub enum Immediate {
     Sendmsg,
     GprIdx,
     Version,
+    Delay,
 }
 
 /// Families of opcodes that give the modifier bits a meaning of their own.
@@ -141,6 +151,11 @@ pub enum Style {
     /// Keeps `neg` and `abs` where a packed operation keeps `neg_lo` and `neg_hi`.
     Mix,
     Mfma,
+    Wmma,
+    /// Keeps eight bits where the sign modifiers and the output factor would be.
+    TruthTable,
+    /// Picks a byte with two bits of `op_sel`.
+    ByteSelect,
     /// Has two flags in `op_sel`.
     Permlane,
     TwoOffsets,

@@ -28,6 +28,7 @@ mod known_bits;
 mod layout;
 mod op;
 pub mod passes;
+mod product;
 pub mod strides;
 mod text;
 mod verify;
@@ -38,6 +39,7 @@ pub use eval::{eval, eval_atomic};
 pub use expr::{Expr, Operand};
 pub use function::{Block, Function, Inst, Terminator, Trap, Value};
 pub use op::{Access, AtomicOp, Axis, Half, Input, Op, Segment, Space, Type, Width};
+pub use product::{Element, Product};
 pub use text::ParseError;
 pub use verify::{VerifyError, verify};
 

@@ -1,6 +1,6 @@
 //! Types and operations.
 
-use crate::{Alu, named_enum};
+use crate::{Alu, Product, named_enum};
 
 named_enum! {
     /// The width of a value.
@@ -225,6 +225,10 @@ pub enum Op {
     /// (mask, value, lane): each lane of the mask sends its value to the lane that it names. The highest sender wins,
     /// and a lane with none gets 0.
     Scatter,
+    /// (the words of A, those of B, the items of C): a matrix multiply-add. Its own result only serves to name it.
+    Product(Product),
+    /// (product): an item of its result. It is in the product's block, before any other product or pause.
+    Item(u8),
     /// (mask, address). Lanes outside the mask get any bits of the access's width.
     Load(Access),
     /// (mask, address, data). Of lanes with the same address, any one wins.
@@ -246,9 +250,10 @@ pub enum Op {
 }
 
 impl Op {
-    /// Whether the result depends on the operands alone.
+    /// Whether the result depends on the operands alone, so that the instruction may be moved and shared.
     pub const fn is_pure(self) -> bool {
-        !matches!(self, Op::Phi | Op::Load(_) | Op::Clock) && !self.has_effect()
+        !matches!(self, Op::Phi | Op::Load(_) | Op::Clock | Op::Product(_) | Op::Item(_))
+            && !self.has_effect()
     }
 
     /// Whether the instruction must stay even if nothing uses its result.
@@ -279,8 +284,13 @@ impl Op {
     pub const fn is_varying(self, operand_is_varying: bool) -> bool {
         match self {
             Op::Input(input) => input.is_varying(),
-            Op::Ballot | Op::Any | Op::ReadLane | Op::ReadFirst => false,
-            Op::LaneBit | Op::Scatter | Op::Prefetch | Op::Store(_) | Op::Atomic(..) => true,
+            Op::Ballot | Op::Any | Op::ReadLane | Op::ReadFirst | Op::Product(_) => false,
+            Op::LaneBit
+            | Op::Scatter
+            | Op::Item(_)
+            | Op::Prefetch
+            | Op::Store(_)
+            | Op::Atomic(..) => true,
             Op::Load(Access { space: Space::Private | Space::Flat, .. }) => true,
             _ => operand_is_varying,
         }

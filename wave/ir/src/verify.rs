@@ -6,7 +6,8 @@
 //! - phis come first in their block, with one operand for each predecessor;
 //! - every operand exists, has a result, and is computed before each visit to its use;
 //! - operands and results have the types that the operation takes and gives;
-//! - operands that must be uniform are.
+//! - operands that must be uniform are;
+//! - the items of a product follow it.
 
 use cranelift_entity::EntityRef;
 
@@ -37,8 +38,21 @@ pub fn verify(function: &Function) -> Result<(), VerifyError> {
 
     for block in function.blocks() {
         let (predecessors, phis) = (function.predecessors(block), function.phis(block).count());
+        let mut last_product = None;
         for (position, value) in function.values_in(block).enumerate() {
             let inst = &function[value];
+            match inst.op {
+                Op::Product(product) => last_product = Some((value, product)),
+                Op::Item(item) => ensure!(
+                    last_product.is_some_and(|(name, product)| {
+                        inst.args[..] == [name]
+                            && inst.ty == product.ty()
+                            && u32::from(item) < product.items(function.wave_size)
+                    }),
+                    "{value} is no item of the product before it"
+                ),
+                op => last_product = last_product.filter(|_| !op.pauses()),
+            }
             if inst.op == Op::Phi {
                 ensure!(position < phis, "the phi {value} follows another kind of instruction");
                 ensure!(
@@ -136,6 +150,11 @@ fn is_well_typed(op: Op, ty: Type, args: &[Type], wave_size: u32) -> bool {
         Op::ReadLane | Op::Shuffle => is(&[B32, B32], B32),
         Op::ReadFirst => is(&[Bool, B32], B32),
         Op::Scatter => is(&[Bool, B32, B32], B32),
+        Op::Product(product) => {
+            let count = 2 * usize::from(product.words) + product.items(wave_size) as usize;
+            product.is_valid(wave_size) && is(&vec![product.ty(); count], B32)
+        }
+        Op::Item(_) => args == [B32],
         Op::Load(access) => is(&[Bool, access.space.address_type()], access.width.ty()),
         Op::Store(access) => is(&[Bool, access.space.address_type(), access.width.ty()], Bool),
         Op::Atomic(op, access) => {

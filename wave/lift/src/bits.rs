@@ -91,3 +91,24 @@ pub(crate) fn multiply_high<'b>(format: Format, x: Expr<'b>, y: Expr<'b>) -> Exp
 pub(crate) fn pack_halves<'b>(low: Expr<'b>, high: Expr<'b>) -> Expr<'b> {
     (low & 0xffff) | (high << 16)
 }
+
+/// The `width` bits from `offset` on in a run of words, with junk above them.
+pub(crate) fn packed_field<'b>(words: &[Expr<'b>], offset: u32, width: u32) -> Expr<'b> {
+    let (word, shift) = (offset as usize / 32, offset % 32);
+    let low = words[word] >> shift;
+    if shift + width > 32 { low | (words[word + 1] << (32 - shift)) } else { low }
+}
+
+/// One step of the hardware's pseudo-random generator.
+pub(crate) fn next_random(state: Expr<'_>) -> Expr<'_> {
+    (state << 1) ^ (state.ashr(31) & 197)
+}
+
+/// `x + y` or `x - y` in 32 bits, or the nearest number that fits.
+pub(crate) fn saturating<'b>(op: Alu, format: Format, x: Expr<'b>, y: Expr<'b>) -> Expr<'b> {
+    if format.is_signed() {
+        let (result, overflows) = with_signed_overflow(op, x, y);
+        return result.unless(overflows, x.ashr(31) ^ i32::MAX);
+    }
+    if op == Alu::Add { x + y.umin(!x) } else { x - y.umin(x) }
+}

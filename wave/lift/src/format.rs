@@ -5,6 +5,8 @@ use wave_ir::{Expr, Type};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
     Float,
+    /// The upper half of an `f32`.
+    Brain,
     Signed,
     /// Also plain bits.
     Unsigned,
@@ -18,6 +20,7 @@ pub(crate) struct Format {
 }
 
 impl Format {
+    pub(crate) const BF16: Format = Format { kind: Kind::Brain, bits: 16 };
     pub(crate) const F16: Format = Format { kind: Kind::Float, bits: 16 };
     pub(crate) const F32: Format = Format { kind: Kind::Float, bits: 32 };
     pub(crate) const F64: Format = Format { kind: Kind::Float, bits: 64 };
@@ -27,6 +30,9 @@ impl Format {
     pub(crate) const U32: Format = Format { kind: Kind::Unsigned, bits: 32 };
 
     pub(crate) fn parse(word: &str) -> Option<Format> {
+        if word == "bf16" {
+            return Some(Format::BF16);
+        }
         let (letter, digits) = word.split_at_checked(1)?;
         let kind = match letter {
             "f" => Kind::Float,
@@ -48,7 +54,7 @@ impl Format {
     }
 
     pub(crate) fn is_float(self) -> bool {
-        self.kind == Kind::Float
+        matches!(self.kind, Kind::Float | Kind::Brain)
     }
 
     pub(crate) fn is_signed(self) -> bool {
@@ -57,7 +63,7 @@ impl Format {
 
     /// The same kind in another width.
     pub(crate) fn with_bits(self, bits: u32) -> Format {
-        Format { bits, ..self }
+        Format { bits, kind: if self.is_float() { Kind::Float } else { self.kind } }
     }
 
     /// An integer of this format in the low bits of `value`, extended to all of them.
@@ -73,7 +79,7 @@ impl Format {
 
     pub(crate) fn min<'b>(self, x: Expr<'b>, y: Expr<'b>) -> Expr<'b> {
         match self.kind {
-            Kind::Float => x.fmin(y),
+            Kind::Float | Kind::Brain => x.fmin(y),
             Kind::Signed => x.smin(y),
             Kind::Unsigned => x.umin(y),
         }
@@ -81,7 +87,7 @@ impl Format {
 
     pub(crate) fn max<'b>(self, x: Expr<'b>, y: Expr<'b>) -> Expr<'b> {
         match self.kind {
-            Kind::Float => x.fmax(y),
+            Kind::Float | Kind::Brain => x.fmax(y),
             Kind::Signed => x.smax(y),
             Kind::Unsigned => x.umax(y),
         }
@@ -90,7 +96,7 @@ impl Format {
     /// The comparison that an instruction's name spells as `relation`.
     pub(crate) fn compare<'b>(self, relation: &str, x: Expr<'b>, y: Expr<'b>) -> Option<Expr<'b>> {
         let less = |x: Expr<'b>, y| match self.kind {
-            Kind::Float => x.flt(y),
+            Kind::Float | Kind::Brain => x.flt(y),
             Kind::Signed => x.slt(y),
             Kind::Unsigned => x.ult(y),
         };

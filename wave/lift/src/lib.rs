@@ -15,7 +15,9 @@ mod image;
 mod kernel;
 mod memory;
 mod mode;
+mod names;
 mod registers;
+mod rounding;
 mod routine;
 mod scalar;
 mod small_float;
@@ -29,7 +31,7 @@ use std::ops::Range;
 
 use amd_common::code_object::CodeObject;
 use amd_common::descriptor::KernelDescriptor;
-use amd_common::isa::Processor;
+use amd_common::isa::{Processor, Version};
 use wave_decode::{DecodeError, Inst, Isa, WaveSize};
 use wave_ir::Function;
 
@@ -136,17 +138,8 @@ pub fn supports(processor: &Processor) -> bool {
 
 /// The instruction set in which code for `processor` is decoded, if it is [supported](supports).
 pub fn isa(processor: &Processor) -> Option<Isa> {
-    let version = processor.version;
-    match (version.major, version.minor, version.step) {
-        (9, 0, 0 | 2 | 9 | 12) => Some(Isa::Gfx900),
-        (9, 0, 6) => Some(Isa::Gfx906),
-        (9, 0, 8) => Some(Isa::Gfx908),
-        (9, 0, 10) => Some(Isa::Gfx90a),
-        (9, 4, _) => Some(Isa::Gfx942),
-        (10, 1, _) => Some(Isa::Gfx1010),
-        (10, 3, _) => Some(Isa::Gfx1030),
-        _ => None,
-    }
+    let Version { major, minor, step } = processor.version;
+    Isa::of_version(major, minor, step)
 }
 
 /// Lifts a kernel, with every function that it may call.

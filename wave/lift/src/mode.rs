@@ -1,6 +1,6 @@
 //! The state that changes what instructions mean. It has to be known when they are lifted.
 
-use amd_common::descriptor::KernelDescriptor;
+use amd_common::descriptor::{KernelDescriptor, RoundMode};
 
 /// The hardware's MODE register, and register indexing.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -12,19 +12,25 @@ pub(crate) struct Mode {
     pub(crate) indexed_operands: u8,
 }
 
-/// How one float format treats denormals.
+/// How one float format rounds, and treats denormals.
 #[derive(Clone, Copy)]
-pub(crate) struct Denormals {
+pub(crate) struct FloatMode {
+    pub(crate) rounding: RoundMode,
     pub(crate) flush_inputs: bool,
     pub(crate) flush_results: bool,
 }
 
 impl Mode {
-    pub(crate) fn at_start(descriptor: &KernelDescriptor) -> Mode {
-        let floats = (descriptor.rsrc1() >> 12) & 0xff;
-        let register = floats
-            | u32::from(descriptor.dx10_clamp()) << 8
-            | u32::from(descriptor.ieee_mode()) << 9
+    pub(crate) fn at_start(descriptor: &KernelDescriptor, generation: u8) -> Mode {
+        // gfx12 has other uses for these two bits.
+        let (dx10_clamp, ieee) = if generation >= 12 {
+            (false, false)
+        } else {
+            (descriptor.dx10_clamp(), descriptor.ieee_mode())
+        };
+        let register = (descriptor.rsrc1() >> 12) & 0xff
+            | u32::from(dx10_clamp) << 8
+            | u32::from(ieee) << 9
             | (descriptor.rsrc1() >> 26 & 1) << 23;
         Mode { register, indexed_operands: 0 }
     }
@@ -34,12 +40,15 @@ impl Mode {
         self.register = self.register & !mask | (value << offset) & mask;
     }
 
-    /// How floats of this width treat denormals, or `None` unless they round to nearest, as the IR does.
-    pub(crate) fn floats(self, bits: u32) -> Option<Denormals> {
+    /// The mode of floats of this width.
+    pub(crate) fn floats(self, bits: u32) -> FloatMode {
+        use RoundMode::*;
         let fields = self.register >> if bits == 32 { 0 } else { 2 };
-        let denormals =
-            Denormals { flush_inputs: fields & 0x10 == 0, flush_results: fields & 0x20 == 0 };
-        (fields & 3 == 0).then_some(denormals)
+        FloatMode {
+            rounding: [NearestEven, Up, Down, TowardZero][fields as usize & 3],
+            flush_inputs: fields & 0x10 == 0,
+            flush_results: fields & 0x20 == 0,
+        }
     }
 
     pub(crate) fn clamps_nan_to_zero(self) -> bool {

@@ -1,12 +1,15 @@
 //! Scalar ALU instructions, and those that control the wave.
 
-use wave_decode::Alu as Operands;
-use wave_ir::{Alu, Expr, LDS_APERTURE, Op, PRIVATE_APERTURE};
+use wave_decode::{Alu as Operands, Operand, sreg};
+use wave_ir::{Alu, Expr, LDS_APERTURE, Op, PRIVATE_APERTURE, Type};
 
 use crate::bits;
 use crate::format::Format;
 use crate::registers::Register;
 use crate::wave::Wave;
+
+/// The message that asks for the time.
+const GET_REALTIME: u32 = 131;
 
 /// A field of a hardware register, as `s_getreg` and `s_setreg` name it.
 struct HardwareField {
@@ -21,7 +24,9 @@ impl HardwareField {
     const HW_IDS: [u32; 4] = [4, 20, 23, 24];
     const APERTURES: u32 = 15;
     const FLAT_SCRATCH: [u32; 2] = [20, 21];
+    const SCHEDULING_MODE: u32 = 26;
     const SHADER_CYCLES: u32 = 29;
+    const SHADER_CYCLES_HIGH: u32 = 30;
 
     fn new(simm16: i16) -> HardwareField {
         let bits = u32::from(simm16.cast_unsigned());
@@ -33,14 +38,21 @@ impl<'b> Wave<'b> {
     pub(crate) fn scalar(&mut self, name: &str, operands: &Operands) -> Option<()> {
         let immediate = u32::from(operands.simm16.cast_unsigned());
         match name {
-            // Memory is in order by itself, hints have no one to go to, and a hostcall's doorbell is polled.
-            _ if name.starts_with("waitcnt") => {}
-            "nop" | "clause" | "inst_prefetch" | "icache_inv" | "setprio" | "wakeup"
-            | "wait_idle" | "version" => {}
-            "incperflevel" | "decperflevel" | "ttracedata" | "ttracedata_imm" | "sendmsg"
-            | "trap" => {}
+            // Memory is in order by itself, and a hostcall's doorbell is polled.
+            _ if name.starts_with("wait") => {}
+            "sendmsg" | "trap" => {}
+            // The workgroup's barrier is number -1. A wave that waits for it has arrived, so the signal adds nothing.
+            "barrier_signal" if operands.sources[0].operand == Operand::Int(-1) => {}
+            "barrier_wait" if operands.simm16 == -1 => self.b.effect(Op::Barrier, &[]),
             "barrier" => self.b.effect(Op::Barrier, &[]),
-            "sleep" => self.b.effect(Op::Sleep, &[]),
+            "sleep" | "sleep_var" => self.b.effect(Op::Sleep, &[]),
+            "sendmsg_rtn_b32" | "sendmsg_rtn_b64" if immediate == GET_REALTIME => {
+                let now = self.b.inst(Op::Clock, Type::B64, &[]);
+                return self.write_uniform(
+                    operands.dst?,
+                    if name.ends_with("b64") { now } else { now.lo() },
+                );
+            }
             "round_mode" => self.mode.set_field(0, 4, immediate),
             "denorm_mode" => self.mode.set_field(4, 4, immediate),
             "getreg_b32" => return self.get_hardware_register(operands),
@@ -52,6 +64,9 @@ impl<'b> Wave<'b> {
                 let m0 = (self.registers.get(Register::M0) & !0xf000) | ((immediate & 15) << 12);
                 self.registers.set(Register::M0, m0);
                 return self.set_register_index(operands);
+            }
+            "movrels_b32" | "movrels_b64" | "movreld_b32" | "movreld_b64" => {
+                return self.move_indexed(name, operands);
             }
             "flbit_i32" => return self.scalar_arithmetic("flbit_i32", Format::I32, operands),
             _ => {
@@ -134,6 +149,8 @@ impl<'b> Wave<'b> {
                 let shifted = x? << count;
                 self.with_scc((shifted + y?, shifted.carry(y?) | (x? >> (32 - count)).is_nonzero()))
             }
+            "add_nc" => x? + y?,
+            "sub_nc" => x? - y?,
             "mul" => x? * y?,
             "mulk" => old? * immediate,
             "mul_hi" => bits::multiply_high(format, x?, y?),
@@ -157,6 +174,23 @@ impl<'b> Wave<'b> {
                 let pairs = x? | (x? >> 2);
                 self.flagged(((pairs | (pairs >> 1)) & 0x1111_1111_1111_1111u64) * 15)
             }
+            "quadmask" => {
+                let quad = |i| x.map(|x| x.field(4 * i, 4).is_nonzero().select(x.like(1 << i), 0));
+                self.flagged(
+                    (0..format.bits / 4).try_fold(x?.like(0), |mask, i| Some(mask | quad(i)?))?,
+                )
+            }
+            "bitreplicate_b64" => {
+                let masks = [
+                    0x0000_ffff_0000_ffffu64,
+                    0x00ff_00ff_00ff_00ff,
+                    0x0f0f_0f0f_0f0f_0f0f,
+                    0x3333_3333_3333_3333,
+                    0x5555_5555_5555_5555,
+                ];
+                let steps = [16, 8, 4, 2, 1].into_iter().zip(masks);
+                steps.fold(x?.zext(), |spread, (step, mask)| (spread | (spread << step)) & mask) * 3
+            }
             "brev" => x?.unary(Alu::BitReverse),
             "bcnt0_i32" => self.flagged((!x?).popcount()),
             "bcnt1_i32" => self.flagged(x?.popcount()),
@@ -173,17 +207,45 @@ impl<'b> Wave<'b> {
             }
             "pack_ll_b32" => bits::pack_halves(first_word?, second_word?),
             "pack_lh_b32" => bits::pack_halves(first_word?, second_word? >> 16),
+            "pack_hl_b32" => bits::pack_halves(first_word? >> 16, second_word?),
             "pack_hh_b32" => bits::pack_halves(first_word? >> 16, second_word? >> 16),
             _ => self.flagged(bits::logic(stem, x?, y?)?),
         };
         self.write_uniform(operands.dst?, result)
     }
 
+    /// A move in which `m0` is added to the number of the source or of the destination.
+    fn move_indexed(&mut self, name: &str, operands: &Operands) -> Option<()> {
+        let (stem, format) = Format::split(name)?;
+        let indexed =
+            if stem == "movrels" { operands.sources.first()?.operand } else { operands.dst? };
+        let Operand::Scalar(regs) = indexed else { return None };
+        let (index, mut value) =
+            (self.registers.get(Register::M0), self.scalar_source(operands, 0, format)?);
+        for offset in (0..sreg::VCC_LO.checked_sub(regs.first)?).step_by(regs.count.into()) {
+            let (is_meant, old) = (
+                index.equals(u32::from(offset)),
+                self.read_words(indexed, offset.into(), format.ty())?,
+            );
+            match stem {
+                "movrels" => value = is_meant.select(old, value),
+                _ => {
+                    self.write_scalar_words(indexed, offset.into(), is_meant.select(value, old))?
+                }
+            }
+        }
+        if stem == "movrels" { self.write_uniform(operands.dst?, value) } else { Some(()) }
+    }
+
     fn get_hardware_register(&mut self, operands: &Operands) -> Option<()> {
-        let field = HardwareField::new(operands.simm16);
+        let (field, is_gfx12) = (HardwareField::new(operands.simm16), self.generation() >= 12);
         let contents = match field.register {
             HardwareField::MODE => self.b.b32(self.mode.register),
-            HardwareField::APERTURES => self.b.b32(LDS_APERTURE | PRIVATE_APERTURE >> 16),
+            HardwareField::APERTURES if !is_gfx12 => {
+                self.b.b32(LDS_APERTURE | PRIVATE_APERTURE >> 16)
+            }
+            HardwareField::SHADER_CYCLES if is_gfx12 => self.cycles().lo(),
+            HardwareField::SHADER_CYCLES_HIGH if is_gfx12 => self.cycles().hi(),
             HardwareField::SHADER_CYCLES => self.cycles().lo().field(0, 20),
             // Every wave claims to run in the first slot of the first compute unit.
             id if HardwareField::HW_IDS.contains(&id) => self.b.b32(0),
@@ -200,7 +262,9 @@ impl<'b> Wave<'b> {
             return Some(());
         }
         // Private memory is a space of its own, wherever the wave believes it to be.
-        HardwareField::FLAT_SCRATCH.contains(&field.register).then_some(())
+        (HardwareField::FLAT_SCRATCH.contains(&field.register)
+            || field.register == HardwareField::SCHEDULING_MODE)
+            .then_some(())
     }
 
     fn set_register_index(&mut self, operands: &Operands) -> Option<()> {

@@ -6,6 +6,7 @@ use wave_decode::sreg;
 use wave_ir::{Axis, Builder, Expr, Input, Op, Segment, Type, Width};
 
 use crate::Program;
+use crate::bits::pack_halves;
 use crate::memory::SCRATCH_RESOURCE;
 use crate::mode::Mode;
 use crate::registers::{Register, Registers};
@@ -16,7 +17,10 @@ const PRIVATE_SIZE_OFFSET: u16 = 24;
 
 impl<'b> Wave<'b> {
     pub(crate) fn start(b: &'b Builder, program: &'b Program<'b>) -> Wave<'b> {
-        let (registers, mode) = (Registers::new(b), Mode::at_start(&program.descriptor));
+        let (registers, mode) = (
+            Registers::new(b),
+            Mode::at_start(&program.descriptor, program.source.processor.version.major),
+        );
         let mut wave = Wave {
             b,
             program,
@@ -80,6 +84,16 @@ impl<'b> Wave<'b> {
             words.push(b.b32(0));
         }
         self.set_scalars(descriptor.user_sgpr_count(), words);
+        if self.program.source.processor.architected_workgroup_ids {
+            let [x, y, z] =
+                [Axis::X, Axis::Y, Axis::Z].map(|axis| b.input(Input::WorkgroupId(axis)));
+            // Compilers take the whole register for y if they have not asked for z.
+            let y_and_z = if descriptor.enables_workgroup_ids()[2] { pack_halves(y, z) } else { y };
+            self.set_scalars(
+                u32::from(sreg::TTMP0) + 7,
+                vec![y_and_z, b.input(Input::WaveId) << 25, x],
+            );
+        }
     }
 
     fn set_work_item_ids(&mut self) {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use wave_decode::{Alu, Body, Inst, Operand};
 
 use crate::Program;
+use crate::names::name_of;
 use crate::routine::{BasicBlock, Exit, Target};
 
 /// Where the lower half of a code address can be kept.
@@ -88,7 +89,7 @@ impl Addresses {
     }
 
     fn step(&mut self, offset: u32, inst: &Inst) {
-        let name = inst.opcode.name();
+        let name = name_of(inst.opcode);
         let written = match &inst.body {
             Body::Alu(alu) => {
                 if let ("v_writelane_b32", Some(Operand::Vector(regs)), [value, lane]) =
@@ -111,6 +112,10 @@ impl Addresses {
                         .extend(places.zip(words).filter_map(|(place, word)| Some((place, word?))));
                 }
                 None
+            }
+            Body::Dual([first, second]) => {
+                self.clobber(first.dst);
+                Some(second.dst)
             }
             Body::Smem(smem) => smem.data,
             Body::Ds(ds) => ds.vdst,
@@ -169,7 +174,7 @@ pub(crate) fn resolve_targets(
 /// The offsets of functions whose address the code object may take: by a relocation, or by `s_getpc` and an addition.
 pub(crate) fn address_taken_functions(program: &Program<'_>) -> BTreeSet<u32> {
     /// A function's address is worked out, and perhaps called, within so many instructions.
-    const REACH: usize = 8;
+    const REACH: usize = 12;
     let mut found: BTreeSet<u32> = program
         .source
         .function_pointers
@@ -190,7 +195,7 @@ pub(crate) fn address_taken_functions(program: &Program<'_>) -> BTreeSet<u32> {
         {
             addresses.step(offset, &inst);
             if let (None, "s_add_u32", Body::Alu(Alu { dst: Some(dst), .. })) =
-                (sum, inst.opcode.name(), inst.body)
+                (sum, name_of(inst.opcode), inst.body)
             {
                 sum = addresses.held_in(dst);
             }

@@ -3,7 +3,7 @@
 //! Everything that gives an instruction its meaning returns `None` for a form that is not supported.
 
 use rustc_hash::FxHashSet;
-use wave_decode::{Body, Inst, Operand, Regs, Special, sreg};
+use wave_decode::{Body, DualHalf, Encoding, Inst, Operand, Regs, Special, sreg};
 use wave_ir::{
     Block, Builder, CLOCK_KHZ, CYCLE_KHZ, Expr, Input, LDS_APERTURE, Op, PRIVATE_APERTURE, Segment,
     Type, Value,
@@ -12,10 +12,30 @@ use wave_ir::{
 use crate::Program;
 use crate::format::{Format, Kind};
 use crate::mode::Mode;
+use crate::names::name_of;
 use crate::registers::{Register, Registers};
 use crate::vector::Valu;
 
 pub(crate) const VCC: Operand = Operand::Scalar(Regs { first: sreg::VCC_LO, count: 2 });
+
+/// Whether an instruction only tells the hardware how to schedule, fetch or count. Its name lacks its first word.
+fn is_hint(name: &str) -> bool {
+    matches!(
+        name,
+        "nop"
+            | "clause"
+            | "delay_alu"
+            | "wait_alu"
+            | "waitcnt_depctr"
+            | "setprio"
+            | "wakeup"
+            | "version"
+            | "icache_inv"
+    ) || matches!(
+        name,
+        "incperflevel" | "decperflevel" | "ttracedata" | "ttracedata_imm" | "pipeflush"
+    ) || name.contains("prefetch")
+}
 
 pub(crate) struct Wave<'b> {
     pub(crate) b: &'b Builder,
@@ -38,10 +58,16 @@ impl<'b> Wave<'b> {
     /// Lifts one instruction that does not end a block.
     pub(crate) fn execute(&mut self, pc: u32, inst: &Inst) -> Option<()> {
         self.pc = pc;
-        let (unit, name) = inst.opcode.name().split_once('_')?;
+        let (unit, name) = name_of(inst.opcode).split_once('_')?;
+        if is_hint(name) {
+            return Some(());
+        }
         match &inst.body {
-            Body::Alu(alu) if unit == "s" => self.scalar(name, alu),
+            Body::Alu(alu) if unit == "s" && !name.contains("_f32") && !name.ends_with("_f16") => {
+                self.scalar(name, alu)
+            }
             Body::Alu(alu) => Valu::new(self, alu, inst.encoding()).execute(name),
+            Body::Dual(halves) => self.dual(halves),
             Body::Smem(smem) => self.scalar_memory(name, smem),
             Body::Ds(ds) => self.lds(name, ds),
             Body::Flat(flat) => self.flat(unit, name, flat),
@@ -49,7 +75,23 @@ impl<'b> Wave<'b> {
             Body::Image(image) => self.image_access(name, image),
             Body::Buffer(_) | Body::Opaque => None,
         }?;
-        self.just_waited = name.starts_with("waitcnt");
+        self.just_waited = name.starts_with("wait");
+        Some(())
+    }
+
+    /// Lifts two operations so that the second does not see the result of the first.
+    fn dual(&mut self, [first, second]: &[DualHalf; 2]) -> Option<()> {
+        let execute = |wave: &mut Self, half: &DualHalf| {
+            Valu::new(wave, &(*half).into(), Encoding::Vopd)
+                .execute(name_of(half.opcode).strip_prefix("v_")?)
+        };
+        let register = Wave::vector_register(first.dst, 0)?;
+        let before = self.registers.get(register);
+        execute(self, first)?;
+        let after = self.registers.get(register);
+        self.registers.set(register, before);
+        execute(self, second)?;
+        self.registers.set(register, after);
         Some(())
     }
 
@@ -132,6 +174,7 @@ impl<'b> Wave<'b> {
         };
         let bits = match (operand, format.kind, format.bits) {
             (Operand::Int(value), ..) => value as u64,
+            (Operand::Float(value), Kind::Brain, _) => (value.bits32() >> 16).into(),
             (Operand::Float(value), Kind::Float, 16) => value.bits16().into(),
             (Operand::Float(value), _, 64) => value.bits64(),
             (Operand::Float(value), ..) => value.bits32().into(),

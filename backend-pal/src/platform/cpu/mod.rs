@@ -23,7 +23,6 @@ use super::{Dispatch, Executable, Platform};
 use crate::program::Image;
 
 const MAX_WORKGROUP_SIZE: u32 = 1024;
-const MAX_LDS_BYTES: u32 = 64 << 10;
 /// What AMD's largest scratch allocation gives each lane of a wave32.
 const MAX_PRIVATE_BYTES: u32 = 256 << 10;
 
@@ -72,7 +71,7 @@ impl Platform for Cpu {
             compute_units: self.threads as u32,
             max_workitems_per_compute_unit: MAX_WORKGROUP_SIZE,
             max_workgroup_size: MAX_WORKGROUP_SIZE,
-            max_lds_bytes: MAX_LDS_BYTES,
+            max_lds_bytes: target.processor.max_lds_bytes(),
             max_private_bytes: MAX_PRIVATE_BYTES,
             // Every work-item of the largest workgroup can have all the VGPRs that it can name.
             registers_per_workgroup: MAX_WORKGROUP_SIZE * 512,
@@ -87,8 +86,8 @@ impl Platform for Cpu {
         }
     }
 
-    fn max_segment_sizes(&self) -> (u32, u32) {
-        (MAX_LDS_BYTES, MAX_PRIVATE_BYTES)
+    fn max_segment_sizes(&self, processor: &Processor) -> (u32, u32) {
+        (processor.max_lds_bytes(), MAX_PRIVATE_BYTES)
     }
 
     fn max_resident_waves(&self) -> usize {

@@ -5,6 +5,7 @@ use wave_ir::{Alu, Block, Function, Op, Terminator, Type, Value};
 
 use super::{CHUNK_LANES, Next, Program, Run, Slot, Step, alu, steps};
 use crate::group::WAITING;
+use crate::product;
 use crate::slots::{self, Lifetime, Request};
 
 /// The size of a value: its type, and how many chunks it has.
@@ -63,6 +64,10 @@ fn lifetimes(function: &Function) -> Vec<Lifetime> {
     lifetimes
 }
 
+fn copy((ty, chunks): Class, result: Slot, source: Slot) -> Step {
+    Step { run: steps::routine(Op::Phi, ty), op: Op::Phi, chunks, result, args: [source; 4] }
+}
+
 /// Hands out the parts of a frame.
 #[derive(Default)]
 struct Frame {
@@ -82,6 +87,8 @@ struct Lowering<'f> {
     slots: Vec<Slot>,
     /// Room for any one value, to break a cycle of copies.
     spare: u32,
+    /// Where matrix products have their operands.
+    stage: u32,
     /// A block's first run has the block's number.
     runs: Vec<Run>,
 }
@@ -120,9 +127,11 @@ impl Program {
         }
 
         let spare = frame.add((Type::B64, function.wave_size() / CHUNK_LANES as u32)).offset;
+        let stage = frame.size.next_multiple_of(64);
+        frame.size = stage + product::stage_bytes(function) as u32;
         let runs =
             function.blocks().map(|_| Run { steps: Box::default(), next: Next::Exit }).collect();
-        let mut lowering = Lowering { function, slots, spare, runs };
+        let mut lowering = Lowering { function, slots, spare, stage, runs };
         function.blocks().for_each(|block| lowering.block(block));
         let pauses = function.contains(Op::pauses);
         Program {
@@ -156,6 +165,35 @@ impl Lowering<'_> {
                     self.runs[run] = Run { steps: std::mem::take(&mut steps).into(), next };
                     run = rest as usize;
                 }
+                op @ Op::Product(_) => {
+                    steps.extend(function[value].args.iter().enumerate().map(|(index, arg)| {
+                        let ty = function[*arg].ty;
+                        let place = self
+                            .staged(ty, product::operand_offset(ty, function.wave_size(), index));
+                        copy(
+                            (ty, function.wave_size() / CHUNK_LANES as u32),
+                            place,
+                            self.slots[arg.index()],
+                        )
+                    }));
+                    let stage = self.staged(Type::B32, 0);
+                    steps.push(Step {
+                        run: steps::routine(op, Type::B32),
+                        op,
+                        chunks: 0,
+                        result: stage,
+                        args: [stage; 4],
+                    });
+                }
+                Op::Item(item)
+                    if let Op::Product(product) = function[function[value].args[0]].op =>
+                {
+                    let place = self.staged(
+                        product.ty(),
+                        product::item_offset(product, function.wave_size(), item),
+                    );
+                    steps.push(copy(class(function, value), self.slots[value.index()], place));
+                }
                 _ => steps.push(self.step(value)),
             }
         }
@@ -185,6 +223,10 @@ impl Lowering<'_> {
         self.runs[run] = Run { steps: steps.into(), next };
     }
 
+    fn staged(&self, ty: Type, offset: usize) -> Slot {
+        Slot { offset: self.stage + offset as u32, stride: chunk_bytes(ty) }
+    }
+
     fn step(&self, value: Value) -> Step {
         let inst = &self.function[value];
         let (op, operands) = match inst.op {
@@ -212,13 +254,6 @@ impl Lowering<'_> {
 
     /// Steps that set the phis of `to` as if all at once.
     fn copies(&self, from: Block, to: Block) -> Vec<Step> {
-        let copy = |(ty, chunks): Class, result, source| Step {
-            run: steps::routine(Op::Phi, ty),
-            op: Op::Phi,
-            chunks,
-            result,
-            args: [source; 4],
-        };
         let moves = self.function.edge_copies(from, to);
         let mut pending: Vec<_> = moves
             .map(|(phi, source)| {

@@ -35,6 +35,7 @@ pub(super) fn routine(op: Op, ty: Type) -> Routine {
         (Op::Load(access), _) => by_access!(load, access),
         (Op::Store(access), _) => by_access!(store, access),
         (Op::Atomic(..), _) => atomic,
+        (Op::Product(_), _) => multiply,
         (Op::Fence, _) => |_, _| fence(Ordering::SeqCst),
         (_, Type::Bool) => mask,
         (Op::Phi, Type::B32) => copy::<[u32; CHUNK_LANES]>,
@@ -54,6 +55,13 @@ unsafe fn copy<Chunk>(step: &Step, wave: &Wave<'_>) {
                 .write(wave.chunk(step.args[0], chunk).cast::<Chunk>().read())
         };
     }
+}
+
+/// The result's slot is the stage.
+unsafe fn multiply(step: &Step, wave: &Wave<'_>) {
+    let Op::Product(product) = step.op else { return };
+    // SAFETY: see the module's comment.
+    unsafe { crate::product::multiply(product, wave.group.wave_size, wave.chunk(step.result, 0)) }
 }
 
 unsafe fn mask(step: &Step, wave: &Wave<'_>) {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
-use wave_ir::{Access, AtomicOp, Half, Op, Space, Trap, Width};
+use wave_ir::{Access, AtomicOp, Element, Half, Op, Product, Space, Trap, Width};
 
 use crate::group::Group;
 use crate::guard::{self, Stop};
@@ -68,9 +68,11 @@ pub(super) struct Services {
     pub(super) access: extern "C" fn(&Group, &mut Lanes, u64, u64, u32, u64),
     pub(super) trap: extern "C" fn(u32, u32) -> !,
     pub(super) clock: extern "C" fn() -> u64,
+    /// Takes the [encoded](encode_product) product, the size of the wave, and the stage.
+    pub(super) multiply: unsafe extern "C" fn(u64, u32, *mut u8),
 }
 
-pub(super) static SERVICES: Services = Services { access, trap, clock };
+pub(super) static SERVICES: Services = Services { access, trap, clock, multiply };
 
 /// A memory operation as a number.
 pub(super) fn encode(op: Op, access: Access) -> u64 {
@@ -118,4 +120,18 @@ extern "C" fn trap(trap: u32, pc: u32) -> ! {
 
 extern "C" fn clock() -> u64 {
     memory::clock()
+}
+
+pub(super) fn encode_product(
+    Product { elements: [a, b], side, blocks, parts, words, turn, has_holes }: Product,
+) -> u64 {
+    u64::from_le_bytes([a as u8, b as u8, side, blocks, parts, words, turn, has_holes.into()])
+}
+
+unsafe extern "C" fn multiply(code: u64, wave_size: u32, stage: *mut u8) {
+    let [a, b, side, blocks, parts, words, turn, holes] = code.to_le_bytes();
+    let elements = [a, b].map(|element| Element::ALL[usize::from(element)]);
+    let product = Product { elements, side, blocks, parts, words, turn, has_holes: holes != 0 };
+    // SAFETY: compiled code has staged the operands of a verified product.
+    unsafe { crate::product::multiply(product, wave_size, stage) }
 }

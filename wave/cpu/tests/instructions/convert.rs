@@ -1,7 +1,7 @@
 //! Conversions.
 
 use crate::number::Float::{self, F16, F32, F64};
-use crate::number::Integer;
+use crate::number::{Integer, to_bf16};
 use crate::suite::{Mode, Suite, Want, register};
 use crate::values::Values;
 
@@ -97,6 +97,21 @@ pub fn cases(suite: &mut Suite) {
     });
 
     suite.values = Values::Floats(F32);
+    for format in ["i16", "u16"] {
+        suite.add(1, &format!("v_cvt_pk_{format}_f32 v8, v0, v2"), move |lane| {
+            let [low, high, _] = F32.inputs(lane).map(|x| to_integer(format, x));
+            high << 16 | low
+        });
+    }
+    suite.add(1, "v_cvt_pk_f16_f32 v8, v0, v2", |lane| {
+        let [low, high, _] = F32.inputs(lane).map(|x| F16.encode(x));
+        Want::Floats(F16, (high << 16 | low).into())
+    });
+    suite.add(1, "v_cvt_pk_bf16_f32 v8, v0, v2", |lane| match F32.inputs(lane).map(to_bf16) {
+        [Some(low), Some(high), _] => Want::Bits((high << 16 | low).into()),
+        _ => Want::Anything,
+    });
+    suite.add(1, "v_cvt_f32_bf16 v8, v0", |lane| F32.want(F32.value(lane.a << 16)));
     suite.add(1, "v_cvt_flr_i32_f32 v8, v0", |lane| to_integer("i32", F32.value(lane.a).floor()));
     suite.add(1, "v_cvt_rpi_i32_f32 v8, v0", |lane| {
         to_integer("i32", F32.round(F32.value(lane.a) + 0.5).floor())

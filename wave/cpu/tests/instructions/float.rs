@@ -25,6 +25,18 @@ pub const OPERATIONS: &[(&str, usize, Model)] = &[
         all.sort_by(f64::total_cmp);
         if all.iter().any(|x| x.is_nan()) { min(min(x, y), z) } else { all[1] }
     }),
+    ("minmax", 3, |_, [x, y, z]| max(min(x, y), z)),
+    ("maxmin", 3, |_, [x, y, z]| min(max(x, y), z)),
+    ("minimum", 2, |_, [x, y, _]| minimum(x, y)),
+    ("maximum", 2, |_, [x, y, _]| -minimum(-x, -y)),
+    ("minimum3", 3, |_, [x, y, z]| minimum(minimum(x, y), z)),
+    ("maximum3", 3, |_, [x, y, z]| -minimum(minimum(-x, -y), -z)),
+    ("minimummaximum", 3, |_, [x, y, z]| -minimum(-minimum(x, y), -z)),
+    ("maximumminimum", 3, |_, [x, y, z]| minimum(-minimum(-x, -y), z)),
+    ("cubeid", 3, |_, direction| cube(direction)[0]),
+    ("cubesc", 3, |_, direction| cube(direction)[1]),
+    ("cubetc", 3, |_, direction| cube(direction)[2]),
+    ("cubema", 3, |_, direction| cube(direction)[3]),
     ("floor", 1, |_, [x, ..]| x.floor()),
     ("ceil", 1, |_, [x, ..]| x.ceil()),
     ("trunc", 1, |_, [x, ..]| x.trunc()),
@@ -33,8 +45,24 @@ pub const OPERATIONS: &[(&str, usize, Model)] = &[
     ("frexp_mant", 1, |_, [x, ..]| ldexp(x, -frexp_exponent(x))),
 ];
 
+fn minimum(x: f64, y: f64) -> f64 {
+    if x.is_nan() || y.is_nan() { f64::NAN } else { min(x, y) }
+}
+
+/// The face of a cubemap, the two coordinates on it, and twice the major axis.
+fn cube([x, y, z]: [f64; 3]) -> [f64; 4] {
+    match (z.abs() >= x.abs() && z.abs() >= y.abs(), y.abs() >= x.abs()) {
+        (true, _) if z < 0.0 => [5.0, -x, -y, 2.0 * z],
+        (true, _) => [4.0, x, -y, 2.0 * z],
+        (_, true) if y < 0.0 => [3.0, x, -z, 2.0 * y],
+        (_, true) => [2.0, x, z, 2.0 * y],
+        _ if x < 0.0 => [1.0, z, -y, 2.0 * x],
+        _ => [0.0, -z, -y, 2.0 * x],
+    }
+}
+
 /// Rounds twice, and knows no denormals.
-fn mad(float: Float, sources: [f64; 3]) -> f64 {
+pub fn mad(float: Float, sources: [f64; 3]) -> f64 {
     let [x, y, z] = sources.map(|x| float.flush(x));
     float.flush(float.flush(x * y) + z)
 }
@@ -97,11 +125,13 @@ fn arithmetic(suite: &mut Suite, float: Float) {
         add(suite, float, &code(&format!("{name}_legacy"), 3), false, move |[x, y, z, _]| {
             legacy(x, y, z)
         });
-        if name == "fma" {
-            add(suite, float, &code("fmac_legacy", 2), false, move |[x, y, _, old]| {
-                legacy(x, y, old)
-            });
-        }
+        add(
+            suite,
+            float,
+            &code(&format!("{accumulating}_legacy"), 2),
+            false,
+            move |[x, y, _, old]| legacy(x, y, old),
+        );
     }
     add(suite, float, &code("mul_legacy", 2), false, |[x, y, ..]| {
         if x == 0.0 || y == 0.0 { 0.0 } else { x * y }
@@ -149,9 +179,9 @@ fn exponents(suite: &mut Suite, float: Float) {
     );
 }
 
-/// The sequence that compilers emit, as it is and with its end hidden from the lifter by a multiplication by one.
-fn division(suite: &mut Suite, float: Float) {
-    let (bits, flush) = (float.bits(), suite.mode.flush);
+/// The sequence that compilers emit to divide `a` by `b`, with `extra` code before its last step.
+pub fn division_sequence(float: Float, flush: bool, extra: &str) -> String {
+    let bits = float.bits();
     let [out, x, y, d, n, r, e, q] =
         [8, 0, 2, 24, 26, 28, 30, 32].map(|first| register('v', first, bits));
     let refine = format!("v_fma_f{bits} {e}, -{d}, {r}, 1.0; v_fma_f{bits} {r}, {e}, {r}, {r};");
@@ -166,15 +196,20 @@ fn division(suite: &mut Suite, float: Float) {
     } else {
         String::new()
     };
-    for hide in [String::new(), format!("v_mul_f{bits} {q}, 1.0, {q}")] {
-        let code = format!(
+    format!(
             "v_div_scale_f{bits} {d}, $mask, {y}, {y}, {x}; v_div_scale_f{bits} {n}, $vcc, {x}, {y}, {x}
             v_rcp_f{bits} {r}, {d}; {}; {refine} v_mul_f{bits} {q}, {n}, {r}; {residual}; {correct}; {}
-            v_div_fmas_f{bits} {q}, {e}, {r}, {q}; {hide}; v_div_fixup_f{bits} {out}, {q}, {y}, {x}",
+            v_div_fmas_f{bits} {q}, {e}, {r}, {q}; {extra}; v_div_fixup_f{bits} {out}, {q}, {y}, {x}",
             denormals(3),
             denormals(0),
-        );
-        add_quotient(suite, float, &code);
+    )
+}
+
+/// The sequence as it is, and with its end hidden from the lifter by a multiplication by one.
+fn division(suite: &mut Suite, float: Float) {
+    let (bits, quotient) = (float.bits(), register('v', 32, float.bits()));
+    for hide in [String::new(), format!("v_mul_f{bits} {quotient}, 1.0, {quotient}")] {
+        add_quotient(suite, float, &division_sequence(float, suite.mode.flush, &hide));
     }
 }
 
@@ -290,6 +325,66 @@ fn range_reduction(suite: &mut Suite) {
     }
 }
 
+/// The scalar unit's float instructions, and the vector unit's that have a scalar result. Each is checked against the vector
+/// instruction of the same name.
+fn on_scalars(suite: &mut Suite) {
+    let binary = "add sub mul min max minimum maximum fmac"
+        .split(' ')
+        .map(|stem| (format!("s_{stem}"), stem, 2));
+    let unary = "floor ceil trunc rndne".split(' ').map(|stem| (format!("s_{stem}"), stem, 1));
+    let transcendental =
+        "exp log rcp rsq sqrt".split(' ').map(|stem| (format!("v_s_{stem}"), stem, 1));
+    let mut pairs = Vec::new();
+    for ((scalar, stem, count), float) in
+        binary.chain(unary).chain(transcendental).flat_map(|op| [(op.clone(), F16), (op, F32)])
+    {
+        let (bits, sources) = (float.bits(), ["s20", "s20, s22"][count - 1]);
+        pairs.push((
+            float,
+            format!("{scalar}_f{bits} s42, {sources}"),
+            format!("v_{stem}_f{bits}_e64 v24, {sources}"),
+        ));
+    }
+    for (name, from) in [
+        ("f16_f32", F32),
+        ("f32_f16", F16),
+        ("f32_i32", F32),
+        ("f32_u32", F32),
+        ("i32_f32", F32),
+        ("u32_f32", F32),
+    ] {
+        pairs.push((from, format!("s_cvt_{name} s42, s20"), format!("v_cvt_{name} v24, s20")));
+    }
+    for (scalar, vector) in [
+        ("s_fmaak_f32 s42, s20, s22, 3.25", "v_fma_f32 v24, s20, v2, 3.25"),
+        ("s_fmamk_f32 s42, s20, 3.25, s22", "v_fma_f32 v24, s20, 3.25, v2"),
+        ("s_cvt_hi_f32_f16 s42, s20", "v_lshrrev_b32 v24, 16, s20; v_cvt_f32_f16 v24, v24"),
+        ("s_cvt_pk_rtz_f16_f32 s42, s20, s22", "v_cvt_pk_rtz_f16_f32 v24, s20, s22"),
+    ] {
+        pairs.push((F32, scalar.into(), vector.into()));
+    }
+    for (relation, float) in "lt eq le gt lg ge o u nge nlg ngt nle neq nlt"
+        .split(' ')
+        .flat_map(|name| [(name, F16), (name, F32)])
+    {
+        let name = format!("cmp_{relation}_f{}", float.bits());
+        pairs.push((
+            float,
+            format!("s_{name} s20, s22; s_cselect_b32 s42, 1, 0"),
+            format!("v_{name} $mask, s20, s22; v_cndmask_b32_e64 v24, 0, 1, $mask"),
+        ));
+    }
+    for (float, scalar, vector) in pairs {
+        suite.values = Values::Scalars(float.bits());
+        let before = "s_and_b32 s42, s24, 0xffff; v_mov_b32 v24, s42";
+        suite.add_staged(
+            1,
+            [before, &scalar, &format!("{vector}; v_xor_b32 v8, s42, v24")],
+            |_| 0u32,
+        );
+    }
+}
+
 pub fn cases(suite: &mut Suite) {
     for float in Float::ALL {
         suite.values = Values::Floats(float);
@@ -304,4 +399,5 @@ pub fn cases(suite: &mut Suite) {
     }
     transcendentals(suite);
     range_reduction(suite);
+    on_scalars(suite);
 }

@@ -20,6 +20,8 @@ pub const OPERATIONS: &[(&str, usize, Model)] = &[
     ("max", 2, |[x, y, _], _| x.max(y)),
     ("min3", 3, |[x, y, z], _| x.min(y).min(z)),
     ("max3", 3, |[x, y, z], _| x.max(y).max(z)),
+    ("minmax", 3, |[x, y, z], _| x.min(y).max(z)),
+    ("maxmin", 3, |[x, y, z], _| x.max(y).min(z)),
     ("med3", 3, |[x, y, z], _| x + y + z - x.min(y).min(z) - x.max(y).max(z)),
     ("lshlrev", 2, |[count, x, _], bits| x << count.rem_euclid(bits.into())),
     ("lshrrev", 2, |[count, x, _], bits| x >> count.rem_euclid(bits.into())),
@@ -82,6 +84,9 @@ fn words(suite: &mut Suite) {
             let [low, high] = [x, x >> 16].map(|half| (half as i16).clamp(0, 255) as u32);
             high << 8 | low
         }),
+        ("prng_b32", 1, |[x, ..]| x << 1 ^ if x >> 31 == 1 { 197 } else { 0 }),
+        ("cvt_i32_i16", 1, |[x, ..]| x as i16 as u32),
+        ("cvt_u32_u16", 1, |[x, ..]| x & 0xffff),
         ("and_b32", 2, |[x, y, _]| x & y),
         ("or_b32", 2, |[x, y, _]| x | y),
         ("xor_b32", 2, |[x, y, _]| x ^ y),
@@ -125,7 +130,14 @@ fn words(suite: &mut Suite) {
     ];
     for &(name, sources, model) in OPERATIONS {
         let code = instruction(&format!("v_{name}"), 32, sources);
-        suite.add(1, &code, move |lane| model(lane.words()));
+        let is_half = name.starts_with("sat_pk") && suite.target.generation() >= 11;
+        suite.add(1, &code, move |lane| {
+            if is_half {
+                lane.keeping_high(model(lane.words()).into())
+            } else {
+                model(lane.words())
+            }
+        });
         // Constants take other ways through the builder.
         for constant in [0, 8, 0x0c09_0502, !0u32].into_iter().filter(|_| sources > 1) {
             let last = 2 * sources - 2;
@@ -137,6 +149,47 @@ fn words(suite: &mut Suite) {
                 model(words)
             });
         }
+    }
+}
+
+fn bytes_and_tables(suite: &mut Suite) {
+    for (table, bits) in [(0x96, 32), (0xe8, 32), (0xca, 32), (0x01, 32), (0xfe, 16), (0x6c, 16)] {
+        suite.add(1, &format!("v_bitop3_b{bits} v8, v0, v2, v4 bitop3:{table}"), move |lane| {
+            let bit = |i: u32| {
+                (table >> (4 * (lane.a >> i & 1) + 2 * (lane.b >> i & 1) + (lane.c >> i & 1)) & 1)
+                    << i
+            };
+            let word: u64 = (0..32).map(bit).sum();
+            if bits == 16 { lane.keeping_high(word) } else { word as u32 }
+        });
+    }
+    for byte in ["i8", "u8"] {
+        suite.add(1, &format!("v_ashr_pk_{byte}_i32 v8, v0, v2, v4"), move |lane| {
+            let ([x, y, count], byte) = (lane.words(), Integer::of(byte));
+            let [low, high] =
+                [x, y].map(|x| byte.wrap(byte.saturate((x as i32).wrapping_shr(count).into())));
+            lane.keeping_high(high << 8 | low)
+        });
+    }
+    for (name, bits, operands) in [
+        ("qsad_pk_u16", 16, "v[8:9], v[0:1], v2, v[4:5]"),
+        ("mqsad_pk_u16", 16, "v[8:9], v[0:1], v2, v[4:5]"),
+        ("mqsad_u32", 32, "v[8:11], v[0:1], v2, v[4:7]"),
+    ] {
+        suite.add(bits / 8, &format!("v_{name}_u8 {operands}"), move |lane| {
+            let field = |place: u32| {
+                let pairs = distances((lane.a >> (8 * place)) as u32, lane.b as u32)
+                    .into_iter()
+                    .zip(lane.b.to_le_bytes());
+                let sum: u32 = pairs
+                    .filter(|pair| pair.1 != 0 || name.starts_with('q'))
+                    .map(|pair| pair.0)
+                    .sum();
+                let addend = (u128::from(lane.d) << 64 | u128::from(lane.c)) >> (bits * place);
+                (addend.wrapping_add(sum.into()) % (1 << bits)) << (bits * place)
+            };
+            (0..4).map(field).sum::<u128>()
+        });
     }
 }
 
@@ -243,6 +296,7 @@ pub fn cases(suite: &mut Suite) {
     suite.values = Values::Integers(32);
     by_format(suite);
     words(suite);
+    bytes_and_tables(suite);
     products(suite);
     carries(suite);
     moves(suite);

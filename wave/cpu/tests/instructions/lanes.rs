@@ -35,12 +35,17 @@ fn dpp(suite: &mut Suite) {
         for (rows, banks, flags) in
             [(15, 15, ""), (15, 15, "bound_ctrl:1"), (0b1010, 0b0111, ""), (15, 15, "fi:1")]
         {
-            if gfx9 && flags == "fi:1" {
+            if gfx9 && flags == "fi:1"
+                || control.contains("newbcast") && !suite.target.isa.is_cdna2_or_later()
+            {
                 continue;
             }
-            let code = format!(
-                "v_xor_b32_dpp v8, v0, v2 {control} row_mask:{rows} bank_mask:{banks} {flags}"
-            );
+            let operation = if suite.target.generation() >= 11 && rows == 15 {
+                "v_xor3_b32_e64_dpp v8, v0, v2, 0"
+            } else {
+                "v_xor_b32_dpp v8, v0, v2"
+            };
+            let code = format!("{operation} {control} row_mask:{rows} bank_mask:{banks} {flags}");
             suite.add(1, &code, move |lane| {
                 let source = pattern(lane.id).and_then(|id| match flags {
                     "fi:1" => Some(lane.wave.lane(id).a),
@@ -52,16 +57,19 @@ fn dpp(suite: &mut Suite) {
             });
         }
     }
-    if gfx9 {
+    if suite.target.isa.is_cdna2_or_later() {
         let code = "v_trunc_f64_dpp v[8:9], v[24:25] row_newbcast:1 row_mask:15 bank_mask:15";
         suite.add_staged(2, ["v_cvt_f64_u32 v[24:25], v0", code, ""], |lane| {
             let source = sent(lane, lane.id / 16 * 16 + 1).filter(|_| lane.on);
             source.map_or(lane.old as u64, |word| f64::from(word as u32).to_bits())
         });
-    } else {
+    } else if !gfx9 {
         let source = |i: usize| i / 8 * 8 + [7, 0, 0, 5, 1, 2, 6, 3][i % 8];
         let code = "v_mov_b32_dpp v8, v0 dpp8:[7,0,0,5,1,2,6,3]";
         suite.add(1, code, move |lane| sent(lane, source(lane.id)).unwrap_or(0));
+        suite.add(1, &code.replace("_dpp", "_e64_dpp"), move |lane| {
+            sent(lane, source(lane.id)).unwrap_or(0)
+        });
         suite.add(1, &format!("{code} fi:1"), move |lane| lane.wave.lane(source(lane.id)).a);
     }
 }
@@ -86,6 +94,26 @@ fn permutations(suite: &mut Suite) {
         }
     }
 
+    for (name, other_row) in [("v_permlane16_var_b32", 0), ("v_permlanex16_var_b32", 16)] {
+        suite.add(1, &format!("{name} v8, v0, v2 op_sel:[1,0]"), move |lane| {
+            lane.wave.lane(((lane.id / 16 * 16) ^ other_row) + lane.b as usize % 16).a
+        });
+    }
+    let lanes = suite.target.lanes;
+    suite.add(1, "v_permlane64_b32 v8, v0", move |lane| {
+        if lanes == 64 { lane.wave.lane(lane.id ^ 32).a } else { lane.old as u64 }
+    });
+    for size in [16, 32] {
+        suite.add(2, &format!("v_permlane{size}_swap_b32 v8, v9"), move |lane| {
+            let (own, other) = (lane.old as u64, lane.wave.lane(lane.id ^ size).old as u64);
+            if lane.id & size == 0 {
+                other << 32 | own & 0xffff_ffff
+            } else {
+                own >> 32 << 32 | other >> 32
+            }
+        });
+    }
+
     type Swizzle = fn(usize) -> usize;
     let swizzles: [(u32, Swizzle); 8] = [
         (0x80b1, |i| i / 4 * 4 + [1, 0, 3, 2][i % 4]),
@@ -103,11 +131,14 @@ fn permutations(suite: &mut Suite) {
         });
     }
 
-    let span = if suite.target.is_gfx9() { 64 } else { 32 };
+    let span = if matches!(suite.target.generation(), 10 | 11) { 32 } else { lanes };
     let addressed =
         move |lane: Lane<'_>| lane.id / span * span + (lane.b as u32 as usize + 8) / 4 % span;
     suite.add(1, "ds_bpermute_b32 v8, v2, v0 offset:8", move |lane| {
         sent(lane, addressed(lane)).unwrap_or(0)
+    });
+    suite.add(1, "ds_bpermute_fi_b32 v8, v2, v0 offset:8", move |lane| {
+        lane.wave.lane(addressed(lane)).a
     });
     suite.add(1, "ds_permute_b32 v8, v2, v0 offset:8", move |lane| {
         let senders = (0..lane.wave.inputs.len()).map(|id| lane.wave.lane(id));

@@ -8,6 +8,7 @@ mod assemble;
 mod compare;
 mod convert;
 mod float;
+mod halves;
 mod integer;
 mod lanes;
 mod matrix;
@@ -15,8 +16,10 @@ mod memory;
 mod modifiers;
 mod number;
 mod packed;
+mod rounding;
 mod run;
 mod scalar;
+mod small;
 mod suite;
 #[path = "../support/mod.rs"]
 mod support;
@@ -39,32 +42,42 @@ macro_rules! families {
         }
     };
 }
-families!(compare, convert, float, integer, lanes, matrix, memory, modifiers, packed, scalar);
+families!(
+    compare, convert, float, halves, integer, lanes, matrix, memory, modifiers, packed, rounding,
+    scalar, small
+);
 
 /// Parts of the names of instructions that have no case, because the lifter refuses them.
-const REFUSED: &str = "image_ tbuffer_ _format_ store_lds v_cvt_sr v_interp ds_gws ds_ordered v_cube v_mullit v_screen
-    _addtid ds_append ds_consume ds_condxchg ds_mskor ds_rsub_u64 ds_rsub_rtn_u64 ds_wrap ds_wrxchg2 ds_nop ds_cmpst_f ds_cmpst_rtn_f
-    fcmpswap s_atomic s_buffer_atomic s_store s_buffer_store s_scratch s_atc s_dcache_discard
-    s_movrel s_quadmask s_bitreplicate s_set_gpr_idx_mode s_setvskip s_setkill s_sethalt s_sendmsghalt s_rfe s_code_end
-    s_endpgm_ s_cbranch_cdbg _fork s_cbranch_join s_subvector qsad v_cvt_pkaccum v_exp_legacy v_log_legacy v_clrexcp
-    v_pipeflush v_illegal v_swaprel v_movrelsd_2";
+const REFUSED: &str = "image_ tbuffer_ _format_ store_lds v_interp _param_load _direct_load ds_gws ds_ordered _ordered_add
+    _gs_reg ds_bvh v_mullit v_screen ds_condxchg ds_mskor ds_rsub_u64 ds_rsub_rtn_u64 ds_wrap ds_wrxchg2 xchg_2addr _src2_
+    ds_cmpst_f ds_cmpst_rtn_f ds_cmpstore_f ds_cmpstore_rtn_f fcmpswap cmpswap_f32 _block tr_b6 s_scratch s_atc s_movrelsd_2
+    s_set_gpr_idx_mode s_setvskip s_setkill s_sethalt s_sendmsghalt s_rfe s_code_end s_endpgm_ s_cbranch_cdbg _fork
+    s_cbranch_join s_subvector s_alloc_vgpr s_barrier_init s_barrier_join s_barrier_leave _isfirst s_get_barrier_state
+    v_mfma_ld_scale v_cvt_pkaccum v_exp_legacy v_log_legacy v_clrexcp v_illegal v_swaprel v_movrelsd_2";
 
 #[test]
 fn every_instruction_has_a_case_or_is_refused() {
+    let mut gaps = Vec::new();
     for target in Target::ALL {
-        let mut suite = Suite::new(target);
-        FAMILIES.iter().for_each(|cases| cases(&mut suite));
-        let covered: HashSet<_> = suite.cases.iter().flat_map(|case| case.opcodes()).collect();
+        let suites: Vec<_> = FAMILIES.iter().map(|&family| Suite::new(target, family)).collect();
+        let covered: HashSet<_> = suites.iter().flat_map(assemble::opcodes).collect();
         let other_wave_size = if target.lanes == 32 { "exec_b64" } else { "exec_b32" };
         let missing: Vec<_> = Opcode::all()
             .filter(|opcode| target.has(*opcode) && !covered.contains(opcode))
             .map(Opcode::name)
             .filter(|&name| {
-                !["exp", "s_endpgm"].contains(&name) && !name.ends_with(other_wave_size)
+                let is_for_other_size = name.ends_with(other_wave_size)
+                    || name.starts_with("v_dual") && target.lanes == 64;
+                !["exp", "export", "s_endpgm"].contains(&name) && !is_for_other_size
             })
             .filter(|name| !REFUSED.split_whitespace().any(|part| name.contains(part)))
             .collect();
-        assert!(missing.is_empty(), "{target} has no case for {missing:?}");
-        println!("{target}: {} cases of {} instructions", suite.cases.len(), covered.len());
+        let cases: usize = suites.iter().map(|suite| suite.cases.len()).sum();
+        println!("{target}: {cases} cases of {} instructions", covered.len());
+        gaps.extend(
+            (!missing.is_empty())
+                .then(|| format!("{target} has no case for {}", missing.join(" "))),
+        );
     }
+    assert!(gaps.is_empty(), "{}", gaps.join("\n"));
 }

@@ -5,7 +5,7 @@
 use wave_decode::{Isa, Opcode};
 
 use crate::number::Float::{self, F16, F32, F64};
-use crate::number::Integer;
+use crate::number::{Integer, to_bf16};
 use crate::suite::{CELL_BYTES, Lane, Suite, Target, Want};
 use crate::values::Values;
 
@@ -33,7 +33,7 @@ const fn route(
 }
 
 const GLOBAL: Route = route("global", "", ["v[18:19]", "off"], true);
-const PRIVATE: Route = route("buffer", "", ["", "off, s[0:3], 0"], false);
+const PRIVATE: Route = route("buffer", "", ["", "off, s[0:3], $none"], false);
 const LDS: Route = route("ds", "", ["v20", ""], true);
 
 /// Each route, with another to the same bytes through which they are filled and read back.
@@ -41,7 +41,7 @@ const ROUTES: [(Route, Route); 10] = [
     (GLOBAL, GLOBAL),
     (route("global", "", ["v17", "s[6:7]"], false), GLOBAL),
     (route("flat", "", ["v[18:19]", ""], true), GLOBAL),
-    (route("buffer", RESOURCE, ["", "v17, s[44:47], 0 offen"], true), GLOBAL),
+    (route("buffer", RESOURCE, ["", "v17, s[44:47], $none offen"], true), GLOBAL),
     (LDS, LDS),
     (
         route(
@@ -63,7 +63,10 @@ const ROUTES: [(Route, Route); 10] = [
     ),
     (route("scratch", "v_lshrrev_b32 v24, 6, v16", ["v24", "off"], true), PRIVATE),
     (route("scratch", "s_mov_b32 s44, 0", ["off", "s44"], false), PRIVATE),
-    (route("buffer", "v_lshrrev_b32 v24, 6, v16", ["", "v24, s[0:3], 0 offen"], false), PRIVATE),
+    (
+        route("buffer", "v_lshrrev_b32 v24, 6, v16", ["", "v24, s[0:3], $none offen"], false),
+        PRIVATE,
+    ),
 ];
 
 fn registers(first: u32, bytes: u32) -> String {
@@ -124,8 +127,8 @@ fn ones(bytes: u32) -> u128 {
 
 fn loads_and_stores(suite: &mut Suite, route: Route, other: Route) {
     let before = format!("{}; {}", other.fill(), route.setup);
-    // With ECC on its registers, gfx90a cannot write half of one.
-    let keeps_other_half = !suite.target.is_gfx9();
+    // With ECC on its registers, CDNA cannot write half of one.
+    let keeps_other_half = !suite.target.isa.is_cdna2_or_later();
     let loads = "ubyte sbyte ushort sshort dword dwordx2 dwordx3 dwordx4 \
         ubyte_d16 sbyte_d16 short_d16 ubyte_d16_hi sbyte_d16_hi short_d16_hi";
     let stores = "byte short dword dwordx2 dwordx3 dwordx4 byte_d16_hi short_d16_hi";
@@ -223,6 +226,12 @@ fn add_atomic(
         let result = if returns { registers(8, bytes) } else { String::new() };
         let glc = if returns { " glc" } else { "" };
         let code = match route.unit {
+            "ds" if compares && suite.target.generation() >= 11 => route.code(
+                &name.replace("cmpst", "cmpstore"),
+                &result,
+                &format!("{}, {}", registers(28, bytes), registers(28 + words, bytes)),
+                0,
+            ),
             "ds" if compares => route.code(
                 &name,
                 &result,
@@ -313,11 +322,7 @@ fn word_updates(suite: &mut Suite, routes @ (route, _): (Route, Route)) {
     let add_half: Update = |x, y| {
         Some(F16.value(x) + F16.value(y)).filter(|sum| !sum.is_nan()).map(|sum| F16.encode(sum))
     };
-    let add_bf16: Update = |x, y| {
-        let sum = F32.value(x << 16) + F32.value(y << 16);
-        let step = F32.ulp(sum) * 65536.0;
-        sum.is_finite().then(|| F32.encode((sum / step).round_ties_even() * step) >> 16)
-    };
+    let add_bf16: Update = |x, y| to_bf16(F32.value(x << 16) + F32.value(y << 16));
     let name = |lds: &str| {
         if route.unit == "ds" { lds.into() } else { format!("atomic_{}", lds.replace('?', "")) }
     };
@@ -329,8 +334,13 @@ fn word_updates(suite: &mut Suite, routes @ (route, _): (Route, Route)) {
     add_atomic(suite, routes, &name("rsub?_u32"), (4, None), |old, data, _| {
         Some(data.wrapping_sub(old))
     });
-    add_atomic(suite, routes, &name("csub"), (4, None), |old, data, _| {
-        Some((old as u32).saturating_sub(data as u32).into())
+    for stem in ["csub", "csub_u32", "sub_clamp?_u32"] {
+        add_atomic(suite, routes, &name(stem), (4, None), |old, data, _| {
+            Some((old as u32).saturating_sub(data as u32).into())
+        });
+    }
+    add_atomic(suite, routes, &name("cond_sub?_u32"), (4, None), |old, data, _| {
+        Some((old as u32).checked_sub(data as u32).map_or(old, u64::from))
     });
 }
 
@@ -343,7 +353,7 @@ fn loads_into_lds(suite: &mut Suite, route: Route, other: Route) {
     for (size, bits) in [("ubyte", 8), ("sbyte", 8), ("ushort", 16), ("sshort", 16), ("dword", 32)]
     {
         let code = match suite.target.isa {
-            Isa::Gfx942 if route.unit != "buffer" => {
+            Isa::Gfx942 | Isa::Gfx950 if route.unit != "buffer" => {
                 route.code(&format!("load_lds_{size}"), "", "", 8)
             }
             _ => route.code(&format!("load_{size}"), "", "", 8) + " lds",
@@ -351,6 +361,24 @@ fn loads_into_lds(suite: &mut Suite, route: Route, other: Route) {
         let integer = Integer { signed: size.starts_with('s'), bits };
         suite.add_staged(1, [&before, &code, "ds_read_b32 v8, v30 offset:20"], move |lane| {
             if lane.on { integer.value(lane.b) as u128 } else { lane.old }
+        });
+    }
+    // Three words take the room of four.
+    for words in [3, 4]
+        .into_iter()
+        .filter(|_| suite.target.isa == Isa::Gfx950 && route.unit != "scratch")
+        .collect::<Vec<_>>()
+    {
+        let before = format!(
+            "{before}; v_lshlrev_b32 v30, 4, v16; ds_write_b128 v30, v[8:11]; s_mov_b32 m0, 0"
+        );
+        let code = match route.unit {
+            "buffer" => route.code(&format!("load_dwordx{words}"), "", "", 0) + " lds",
+            _ => route.code(&format!("load_lds_dwordx{words}"), "", "", 0),
+        };
+        suite.add_staged(4, [&before, &code, "ds_read_b128 v[8:11], v30"], move |lane| {
+            let written = if lane.on { ones(4 * words) } else { 0 };
+            join(lane.a, lane.b) & written | lane.old & !written
         });
     }
 }
@@ -405,20 +433,19 @@ fn addressing(suite: &mut Suite) {
         )
     };
     // Each word is checked for itself, and the scalar offset counts.
-    let code =
-        "v_lshlrev_b32 v24, 2, v16; buffer_load_dwordx2 v[8:9], v24, s[44:47], 16 offen offset:4";
+    let code = "s_mov_b32 s42, 16; v_lshlrev_b32 v24, 2, v16; buffer_load_dwordx2 v[8:9], v24, s[44:47], s42 offen offset:4";
     suite.add(2, &format!("{}; {code}", resource(0, 40, 3)), |lane| {
         let word =
             |offset| if offset + 16 < 40 { input_word(lane, offset + 16).into() } else { 0u64 };
         word(4 * lane.id + 8) << 32 | word(4 * lane.id + 4)
     });
-    let code = "v_mov_b32 v24, -1; buffer_load_dwordx2 v[8:9], v24, s[44:47], 0 offen";
+    let code = "v_mov_b32 v24, -1; buffer_load_dwordx2 v[8:9], v24, s[44:47], $none offen";
     suite.add(2, &format!("{}; {code}", resource(0, 40, 3)), |_| 0u64);
-    let code = "v_mov_b32 v24, v16; v_mov_b32 v25, 8; buffer_load_dword v8, v[24:25], s[44:47], 0 idxen offen";
+    let code = "v_mov_b32 v24, v16; v_mov_b32 v25, 8; buffer_load_dword v8, v[24:25], s[44:47], $none idxen offen";
     suite.add(1, &format!("{}; {code}", resource(48, 20, 1)), |lane| {
         if lane.id < 20 { lane.b } else { 0 }
     });
-    let code = "buffer_store_dword v4, v17, s[44:47], 0 offen";
+    let code = "buffer_store_dword v4, v17, s[44:47], $none offen";
     let before = format!(
         "{}; {RESOURCE}; v_readfirstlane_b32 s46, v17; s_add_u32 s46, s46, {}",
         GLOBAL.fill(),
@@ -437,9 +464,19 @@ fn addressing(suite: &mut Suite) {
     });
     let code = "v_mad_u32_u24 v24, v16, 48, 24; global_load_dword v8, v24, s[8:9] offset:-16";
     suite.add(1, code, |lane| lane.b);
-    suite.add(1, "v_mov_b32 v24, 0x10000; ds_read_b32 v8, v24", |_| 0u32);
+    suite.add(1, "v_mov_b32 v24, 0x30000; ds_read_b32 v8, v24", |_| 0u32);
 
-    for (size, words) in [("", 1), ("x2", 2), ("x4", 4), ("x8", 8), ("x16", 16)] {
+    for format in ["i8", "u8", "i16", "u16"] {
+        for code in [
+            format!("s_load_{format} s48, s[8:9], 10"),
+            format!("{}; s_buffer_load_{format} s48, s[44:47], 10", resource(0, 32, 3)),
+        ] {
+            suite.add(1, &format!("{code}; v_mov_b32 v8, s48"), move |lane| {
+                Integer::of(format).value(lane.wave.lane(0).b >> 16) as u32
+            });
+        }
+    }
+    for (size, words) in [("", 1), ("x2", 2), ("x3", 3), ("x4", 4), ("x8", 8), ("x16", 16)] {
         let last = 47 + words;
         let (result, copy) =
             (format!("s[48:{last}]"), format!("v_mov_b32 v8, s48; v_mov_b32 v9, s{last}"));
@@ -454,7 +491,7 @@ fn addressing(suite: &mut Suite) {
                 32,
             ),
         ] {
-            suite.add(2, &format!("{code}; {copy}"), move |lane| {
+            suite.add(2, &format!("{}; {copy}", code.replace("dwordx3", "b96")), move |lane| {
                 let word =
                     |offset| if offset < limit { input_word(lane, offset).into() } else { 0u64 };
                 word(4 + 4 * words) << 32 | word(8)
@@ -463,13 +500,137 @@ fn addressing(suite: &mut Suite) {
     }
 }
 
+/// Scalar stores and atomic operations, on the cell of a wave's only lane.
+fn from_scalar_unit(suite: &mut Suite) {
+    let cell = "v_readfirstlane_b32 s44, v18; v_readfirstlane_b32 s45, v19; s_mov_b32 s46, 16; s_mov_b32 s47, 0";
+    let (before, data) = (
+        format!("{}; {cell}", GLOBAL.fill()),
+        "s_mov_b64 s[48:49], s[22:23]; s_mov_b64 s[50:51], s[20:21]",
+    );
+    for ((unit, base), (size, bytes)) in [("s", "s[44:45]"), ("s_buffer", "s[44:47]")]
+        .into_iter()
+        .flat_map(|unit| [("", 4), ("x2", 8), ("x4", 16)].map(|size| (unit, size)))
+    {
+        suite.values = Values::Scalars(8 * bytes.min(8));
+        let span = |bytes: u32| format!("s[48:{}]", 47 + bytes / 4);
+        let code = format!("{data}; {unit}_store_dword{size} {}, {base}, 0", span(bytes));
+        suite.add_staged(4, [&before, &code, &GLOBAL.read_back(16)], move |lane| {
+            join(lane.b, lane.a) & ones(bytes) | join(lane.a, lane.b) & !ones(bytes)
+        });
+        for (name, lds_name, update) in ATOMICS.into_iter().filter(|_| bytes < 16) {
+            let (integer, wide) = (
+                Integer { signed: lds_name.ends_with('i'), bits: 8 * bytes },
+                size.replace('x', "_x"),
+            );
+            let code = format!(
+                "{data}; {unit}_atomic_{name}{wide} {}, {base}, 0 glc",
+                span(if name == "cmpswap" { 2 * bytes } else { bytes })
+            );
+            let after = format!("v_mov_b32 v8, s48; v_mov_b32 v9, s49; {}", GLOBAL.read_back(8));
+            suite.add_staged(4, [&before, &code, &after], move |lane| {
+                let [old, data, expected] =
+                    [lane.a, lane.b, if bytes == 4 { lane.b >> 32 } else { lane.a }]
+                        .map(|bits| integer.value(bits));
+                let changed = ones(bytes) as u64;
+                join(
+                    lane.a & changed | lane.b & !changed,
+                    update(old, data, expected) as u64 & changed | lane.a & !changed,
+                )
+            });
+        }
+    }
+}
+
+/// The instructions whose addresses depend on the lane's number, or on other lanes.
+fn by_lane(suite: &mut Suite) {
+    let before = "v_lshlrev_b32 v24, 2, v16; ds_write_b32 v24, v0 offset:12; s_mov_b32 m0, 8";
+    let either = |lane: Lane<'_>, on: u64, off: u64| if lane.on { on } else { off };
+    suite.add_staged(1, [before, "ds_read_addtid_b32 v8 offset:4", ""], move |lane| {
+        either(lane, lane.a, lane.old as u64)
+    });
+    suite.add_staged(
+        1,
+        [before, "ds_write_addtid_b32 v2 offset:4", "ds_read_b32 v8, v24 offset:12"],
+        move |lane| either(lane, lane.b, lane.a),
+    );
+    suite.add(1, "global_load_dword_addtid v8, s[8:9] offset:4", |lane| {
+        input_word(lane, 4 * lane.id + 4)
+    });
+    let before = "v_readfirstlane_b32 s44, v18; v_readfirstlane_b32 s45, v19; v_lshlrev_b32 v24, 2, v16; global_store_dword v24, v0, s[44:45]";
+    suite.add_staged(
+        1,
+        [before, "global_store_dword_addtid v2, s[44:45]", "global_load_dword v8, v24, s[44:45]"],
+        move |lane| either(lane, lane.b, lane.a),
+    );
+    for (name, sign) in [("append", 1), ("consume", -1)] {
+        let before = "v_mov_b32 v24, 100; v_mov_b32 v25, 8; ds_write_b32 v25, v24; s_mov_b32 m0, 0";
+        suite.add_staged(
+            2,
+            [before, &format!("ds_{name} v8 offset:8"), "ds_read_b32 v9, v25"],
+            move |lane| {
+                ((100 + sign * i64::from(lane.wave.exec.count_ones())) as u64) << 32
+                    | either(lane, 100, lane.old as u64 & 0xffff_ffff)
+            },
+        );
+    }
+
+    let lanes = suite.target.lanes;
+    // Element `n` of a lane's result is element `column` of what lane `row` would have loaded.
+    let mut transposed =
+        |before: &str,
+         code: &str,
+         bits: usize,
+         count: usize,
+         place: Box<dyn Fn(usize, usize) -> (usize, usize)>| {
+            suite.add_staged(
+                (bits * count / 32) as u32,
+                [&format!("{before}; {code}"), "", ""],
+                move |lane| {
+                    let element = |n| {
+                        let (row, column) = place(lane.id, n);
+                        (join(lane.wave.lane(row).a, lane.wave.lane(row).b) >> (bits * column)
+                            & ((1 << bits) - 1))
+                            << (bits * n)
+                    };
+                    (0..count).map(element).sum::<u128>()
+                },
+            );
+        };
+    for (bits, count) in [(16, 4), (8, 8), (4, 16)] {
+        let code = format!("ds_read_b64_tr_b{bits} v[8:9], v20");
+        transposed(
+            &LDS.fill(),
+            &code,
+            bits,
+            count,
+            Box::new(move |id, n| (id / 16 * 16 + (16 * n + id % 16) / count, id % count)),
+        );
+    }
+    let count = 256 / lanes;
+    for bits in [8, 16] {
+        let code = format!(
+            "global_load_tr_b{} {}, v[18:19], off",
+            8 * bits,
+            registers(8, (bits * count / 8) as u32)
+        );
+        transposed(
+            &GLOBAL.fill(),
+            &code,
+            bits,
+            count,
+            Box::new(|id, n| (id % 32 / 8 * 8 + id / 32 * 4 + n, id % 8)),
+        );
+    }
+}
+
 pub fn cases(suite: &mut Suite) {
-    for ((route, other), target) in ROUTES.into_iter().zip(Target::ALL.iter().cycle()) {
+    for ((route, other), target) in ROUTES.into_iter().zip(Target::COMPILED.iter().cycle()) {
         // Accesses are slow to compile, and their IR is much the same for every target, so the targets take turns.
         suite.is_compiled = suite.target == *target;
         suite.values = Values::Integers(16);
         loads_and_stores(suite, route, other);
-        if route.is_main && !["ds", "flat"].contains(&route.unit) {
+        if route.is_main && !["ds", "flat"].contains(&route.unit) && suite.target.generation() < 11
+        {
             loads_into_lds(suite, route, other);
         }
         if other.unit != PRIVATE.unit {
@@ -480,4 +641,7 @@ pub fn cases(suite: &mut Suite) {
     suite.is_compiled = true;
     two_addresses(suite);
     addressing(suite);
+    by_lane(suite);
+    suite.is_compiled = suite.target.isa == Isa::Gfx942;
+    from_scalar_unit(suite);
 }

@@ -1,4 +1,4 @@
-//! What instructions share: constants, sign and output modifiers, `op_sel` and SDWA.
+//! What instructions share: constants, sign and output modifiers, `op_sel`, SDWA and dual issue.
 
 use crate::number::Float::{self, F16, F32};
 use crate::number::Integer;
@@ -12,7 +12,8 @@ pub fn clamp(x: f64) -> f64 {
 
 fn of_floats(suite: &mut Suite, float: Float) {
     suite.values = Values::Floats(float);
-    let (bits, gfx10) = (float.bits(), !suite.target.is_gfx9());
+    let (bits, gfx10, is_gfx12) =
+        (float.bits(), !suite.target.is_gfx9(), suite.target.generation() >= 12);
     let [result, x, y] = [8, 0, 2].map(|first| register('v', first, bits));
     let mut add = |mode, operands: String, model: Box<dyn Fn(f64, f64) -> f64>| {
         suite.mode = mode;
@@ -45,9 +46,20 @@ fn of_floats(suite: &mut Suite, float: Float) {
     for (modifier, factor) in [("mul:2", 2.0), ("mul:4", 4.0), ("div:2", 0.5)] {
         add(legacy, format!("1.0, {y} {modifier}"), Box::new(move |_, y| y * factor + 0.0));
     }
-    add(legacy, format!("1.0, {y} clamp"), Box::new(|_, y| if y.is_nan() { y } else { clamp(y) }));
-    add(Mode::FLUSH, format!("1.0, {y} mul:2"), Box::new(|_, y| y));
-    add(default, format!("1.0, {y} mul:2"), Box::new(|_, y| y));
+    // On gfx12 it always counts, and a NaN is always clamped.
+    let keeps_nan = move |y: f64| y.is_nan() && !is_gfx12;
+    add(
+        legacy,
+        format!("1.0, {y} clamp"),
+        Box::new(move |_, y| if keeps_nan(y) { y } else { clamp(y) }),
+    );
+    for mode in [Mode::FLUSH, default] {
+        add(
+            mode,
+            format!("1.0, {y} mul:2"),
+            Box::new(move |_, y| if is_gfx12 { float.flush(2.0 * y + 0.0) } else { y }),
+        );
+    }
 }
 
 fn constants(suite: &mut Suite) {
@@ -164,9 +176,48 @@ fn sdwa(suite: &mut Suite) {
     }
 }
 
+/// Each half is checked against its own instruction, which the other families have checked.
+fn dual(suite: &mut Suite) {
+    suite.values = Values::Integers(32);
+    let floats = "fmac_f32 mul_f32 add_f32 sub_f32 subrev_f32 mul_dx9_zero_f32 max_f32 min_f32 dot2acc_f32_f16";
+    let floats = if suite.target.generation() >= 12 {
+        floats.replace("x_f32 min", "x_num_f32 min_num")
+    } else {
+        floats.into()
+    };
+    let plain = floats
+        .split(' ')
+        .chain(["cndmask_b32", "add_nc_u32", "lshlrev_b32", "and_b32"])
+        .map(|name| (name, "v0, v2"));
+    for (name, sources) in plain.chain([
+        ("fmaak_f32", "v0, v2, 3.25"),
+        ("fmamk_f32", "v0, 3.25, v2"),
+        ("dot2acc_f32_bf16", "v0, v2"),
+    ]) {
+        let alone = match name.strip_prefix("dot2acc") {
+            Some(formats) => format!("v_dot2{formats} v24, {sources}, v24"),
+            None => format!("v_{name} v24, {sources}"),
+        };
+        let code = format!(
+            "v_mov_b32 v24, v8; {alone}; v_dual_mov_b32 v9, v5 :: v_dual_{name} v8, {sources}"
+        );
+        // Two NaNs need not be the same one.
+        let differ =
+            "v_cmp_u_f32 $mask, v8, v24; v_xor_b32 v8, v8, v24; v_cndmask_b32_e64 v8, v8, 0, $mask";
+        suite.add(2, &format!("{code}; {differ}"), |lane| lane.c >> 32 << 32);
+    }
+    suite.add(2, "v_dual_mov_b32 v8, v9 :: v_dual_mov_b32 v9, v8", |lane| {
+        (lane.old as u64).rotate_left(32)
+    });
+}
+
 pub fn cases(suite: &mut Suite) {
     Float::ALL.into_iter().for_each(|float| of_floats(suite, float));
     constants(suite);
     op_sel(suite);
-    sdwa(suite);
+    if suite.target.generation() < 11 {
+        sdwa(suite);
+    } else if suite.target.lanes == 32 {
+        dual(suite);
+    }
 }

@@ -117,6 +117,12 @@ impl Float {
     }
 }
 
+/// The bits of the nearest `bf16`, unless `x` is a NaN.
+pub fn to_bf16(x: f64) -> Option<u64> {
+    let step = Float::F32.ulp(x.clamp(-f64::MAX, f64::MAX)) * 65536.0;
+    (!x.is_nan()).then(|| Float::F32.encode((x / step).round_ties_even() * step) >> 16)
+}
+
 /// A NaN loses to a number, and -0 is less than +0.
 pub fn min(x: f64, y: f64) -> f64 {
     if y.is_nan() || !x.is_nan() && x.total_cmp(&y).is_le() { x } else { y }

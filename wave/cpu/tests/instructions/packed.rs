@@ -1,9 +1,9 @@
 //! Packed arithmetic, mixed precision and dot products.
 
-use wave_decode::Opcode;
+use wave_decode::{Isa, Opcode};
 
 use crate::number::Float::{F16, F32};
-use crate::number::Integer;
+use crate::number::{Integer, to_bf16};
 use crate::suite::{Lane, Suite, Want, instruction};
 use crate::values::Values;
 use crate::{float, integer};
@@ -66,6 +66,7 @@ fn floats(suite: &mut Suite) {
     });
 
     suite.values = Values::Floats(F16);
+    let is_later = suite.target.generation() >= 11;
     let mut halves = |code: &str, model: fn([f64; 3], usize) -> f64| {
         suite.add(1, code, move |lane| {
             let sources = |at| [lane.a, lane.b, lane.old as u64].map(|word| F16.value(word >> at));
@@ -75,7 +76,11 @@ fn floats(suite: &mut Suite) {
     };
     halves("v_pk_fmac_f16 v8, v0, v2", |[x, y, old], _| x.mul_add(y, old));
     halves("v_pk_add_f16 v8, v0, v2 clamp", |[x, y, _], _| crate::modifiers::clamp(x + y));
-    // An inline constant fills the lower half only.
+    if is_later {
+        // LLVM makes an inline constant of it.
+        halves("v_pk_fmac_f16 v8, 0x40004000, v2", |[_, y, old], _| y.mul_add(2.0, old));
+    }
+    // Otherwise an inline constant fills the lower half only.
     halves("v_pk_add_f16 v8, v0, 1.0", |[x, ..], i| x + [1.0, 0.0][i]);
     halves("v_pk_add_f16 v8, v0, 1.0 op_sel_hi:[1,0]", |[x, ..], _| x + 1.0);
     suite.add(1, "v_pack_b32_f16 v8, v0, -v2 op_sel:[1,0,0]", |lane| {
@@ -114,6 +119,7 @@ fn integers(suite: &mut Suite) {
 }
 
 fn mixed(suite: &mut Suite) {
+    let step = if suite.target.isa == Isa::Gfx900 { "mad" } else { "fma" };
     for (halves, select) in [(0, 0), (7, 2), (3, 1), (4, 4)] {
         suite.values = Values::Floats(if halves == 0 { F32 } else { F16 });
         let modifiers = flags("op_sel", select, 3) + &flags("op_sel_hi", halves, 3);
@@ -121,9 +127,9 @@ fn mixed(suite: &mut Suite) {
             let elements = elements(lane, 16, select, 0);
             let [x, y, z] =
                 [0, 1, 2].map(|i| if halves >> i & 1 == 0 { F32 } else { F16 }.value(elements[i]));
-            F32.fma(-x, y.abs(), z)
+            if step == "fma" { F32.fma(-x, y.abs(), z) } else { float::mad(F32, [-x, y.abs(), z]) }
         };
-        let code = |name| format!("v_fma_{name} v8, -v0, |v2|, v4{modifiers}");
+        let code = |name| format!("v_{step}_{name} v8, -v0, |v2|, v4{modifiers}");
         suite.add(1, &code("mix_f32"), move |lane| F32.want(sum(lane)));
         suite.add(1, &code("mixlo_f16"), move |lane| F16.want_in(lane, true, sum(lane)));
         suite.add(1, &code("mixhi_f16"), move |lane| {
@@ -149,7 +155,39 @@ fn dot_products(suite: &mut Suite) {
         });
     }
 
+    let sum = |lane: Lane<'_>, read: fn(u64) -> f64| {
+        let [low, high] = [0, 16].map(|at| read(lane.a >> at) * read(lane.b >> at));
+        low + high + f64::from(lane.c as u8)
+    };
+    let bf16 = |word| F32.value((word & 0x8070 | 0x4000) << 16);
+    let brain_setup = setup.replace("c380", "8070");
+    for code in ["v_dot2_f32_bf16 v8, v24, v25, v8", "v_dot2c_f32_bf16 v8, v24, v25"] {
+        suite.add(1, &format!("{brain_setup}; {code}"), move |lane| F32.want(sum(lane, bf16)));
+    }
+    let code =
+        format!("{brain_setup}; v_lshrrev_b32 v8, 16, v8; v_dot2_bf16_bf16 v8, v24, v25, v8");
+    suite.add(1, &code, move |lane| to_bf16(sum(lane, bf16)).unwrap());
+    let code = format!(
+        "{setup}; v_cvt_f16_f32 v26, v8; v_mov_b32 v8, 0; v_dot2_f16_f16 v8, v24, v25, v26"
+    );
+    suite.add(1, &code, move |lane| F16.want(sum(lane, |word| F16.value(word & 0xc380 | 0x4000))));
+
     suite.values = Values::Integers(32);
+    for (count, signs) in [(4, [0, 1]), (4, [1, 0]), (8, [0, 1]), (8, [1, 0])] {
+        let (bits, [first, second]) = (32 / count, signs);
+        suite.add(
+            1,
+            &format!("v_dot{count}_i32_iu{bits} v8, v0, v2, v4 neg_lo:[{first},{second},0] clamp"),
+            move |lane| {
+                let factor = |word: u64, sign, i: u32| {
+                    Integer { signed: sign == 1, bits }.value(word >> (i * bits))
+                };
+                let dot: i128 =
+                    (0..count).map(|i| factor(lane.a, first, i) * factor(lane.b, second, i)).sum();
+                Integer::of("i32").saturate(dot + i128::from(lane.c as i32)) as u32
+            },
+        );
+    }
     for (count, letter) in [2, 4, 8].into_iter().flat_map(|count| [(count, 'i'), (count, 'u')]) {
         let formats = format!("{letter}32_{letter}{}", 32 / count);
         let (element, total) =
@@ -161,7 +199,10 @@ fn dot_products(suite: &mut Suite) {
             };
             (0..count).map(product).sum::<i128>() + total.value(addend)
         };
-        let code = format!("v_dot{count}_{formats} v8, v0, v2, v4");
+        // From gfx11 on, LLVM takes the name for one in which a modifier gives the signs.
+        let signs =
+            if element.signed && suite.target.generation() >= 11 { " neg_lo:[1,1,0]" } else { "" };
+        let code = format!("v_dot{count}_{formats} v8, v0, v2, v4{signs}");
         suite.add(1, &code, move |lane| dot(lane, lane.c) as u32);
         suite.add(1, &(code + " clamp"), move |lane| total.saturate(dot(lane, lane.c)) as u32);
         if element.signed {

@@ -96,14 +96,16 @@ impl Grid {
 
 /// Runs a family's cases on `target`, and describes each one that fails.
 fn failures(target: Target, family: fn(&mut Suite)) -> Vec<String> {
-    let mut suite = Suite::new(target);
-    family(&mut suite);
+    let mut suite = Suite::new(target, family);
     let key = |case: &Case| (case.values, case.mode, case.is_compiled);
     suite.cases.sort_by_key(key);
     let alike = suite.cases.chunk_by(|x, y| key(x) == key(y));
     let batches: Vec<_> = alike.flat_map(|cases| cases.chunks(BATCH)).collect();
 
-    let object = assemble(target, &batches);
+    if batches.is_empty() {
+        return Vec::new();
+    }
+    let object = assemble(&suite, &batches);
     let image = allocate::<u8>(object.image_size());
     let base = image.as_ptr().addr() as u64;
     let function_pointers = object.load_into(image, base).unwrap();

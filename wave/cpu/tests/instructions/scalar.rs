@@ -72,6 +72,8 @@ const OPERATIONS: &[(&str, &str, Scc, Model)] = &[
     ("cselect_", "DXY", Kept, |g| if g.scc == 1 { g.x } else { g.y }),
     ("add_", "DXY", Overflow, |g| g.x + g.y),
     ("sub_", "DXY", Overflow, |g| g.x - g.y),
+    ("add_nc_", "DXY", Kept, |g| g.x + g.y),
+    ("sub_nc_", "DXY", Kept, |g| g.x - g.y),
     ("addc_", "DXY", Overflow, |g| g.x + g.y + g.scc),
     ("subb_", "DXY", Overflow, |g| g.x - g.y - g.scc),
     ("addk_", "Dk", Overflow, |g| g.old + K),
@@ -79,7 +81,7 @@ const OPERATIONS: &[(&str, &str, Scc, Model)] = &[
     ("lshl2_add_", "DXY", Overflow, |g| 4 * g.x + g.y),
     ("lshl3_add_", "DXY", Overflow, |g| 8 * g.x + g.y),
     ("lshl4_add_", "DXY", Overflow, |g| 16 * g.x + g.y),
-    ("mul_", "DXY", Kept, |g| g.x * g.y),
+    ("mul_", "DXY", Kept, |g| g.x.wrapping_mul(g.y)),
     ("mulk_", "Dk", Kept, |g| g.old * K),
     ("mul_hi_", "DXY", Kept, |g| (g.x * g.y) >> 32),
     ("min_", "DXY", Is(|g| g.x < g.y), |g| g.x.min(g.y)),
@@ -94,6 +96,9 @@ const OPERATIONS: &[(&str, &str, Scc, Model)] = &[
     ("brev_", "DX", Kept, |g| ((g.x as u64).reverse_bits() >> (64 - g.bits)).into()),
     ("wqm_", "DX", NonZero, |g| {
         (0..16).map(|i| 15 << (4 * i)).filter(|quad| g.x & quad != 0).sum()
+    }),
+    ("quadmask_", "DX", NonZero, |g| {
+        (0..16).map(|i| i128::from(g.x >> (4 * i) & 15 != 0) << i).sum()
     }),
     ("bcnt0_i32_", "dX", NonZero, |g| g.bits - i128::from(g.x.count_ones())),
     ("bcnt1_i32_", "dX", NonZero, |g| g.x.count_ones().into()),
@@ -180,7 +185,7 @@ fn arithmetic(suite: &mut Suite) {
     }
 
     suite.values = Values::Scalars(32);
-    for (halves, low, high) in [("ll", 0, 0), ("lh", 0, 16), ("hh", 16, 16)] {
+    for (halves, low, high) in [("ll", 0, 0), ("lh", 0, 16), ("hl", 16, 0), ("hh", 16, 16)] {
         add_with_scc(suite, &format!("s_pack_{halves}_b32_b16 s42, s20, s22"), move |lane| {
             (
                 lane.c >> 32 << 32 | (lane.b >> high & 0xffff) << 16 | lane.a >> low & 0xffff,
@@ -201,7 +206,27 @@ fn arithmetic(suite: &mut Suite) {
             );
         }
     }
+    add_with_scc(suite, "s_bitreplicate_b64_b32 s[42:43], s20", |lane| {
+        ((0..32).map(|i| (lane.a >> i & 1) * (3 << (2 * i))).sum(), lane.flag)
+    });
     suite.values = Values::Scalars(64);
+    for (bits, source, result) in [(32, "s20", "s42"), (64, "s[20:21]", "s[42:43]")] {
+        let (index, kept) = ("s_cselect_b32 m0, 2, 0", if bits == 32 { !0xffff_ffff } else { 0 });
+        add_with_scc(
+            suite,
+            &format!("{index}; s_movrels_b{bits} {result}, {source}"),
+            move |lane| {
+                (lane.c & kept | if lane.flag { lane.b } else { lane.a } & !kept, lane.flag)
+            },
+        );
+        add_with_scc(
+            suite,
+            &format!("{index}; s_movreld_b{bits} {}, {source}", register('s', 40, bits)),
+            move |lane| {
+                (if lane.flag { lane.c & kept | lane.a & !kept } else { lane.c }, lane.flag)
+            },
+        );
+    }
     add_with_scc(suite, "s_add_u32 s42, s20, s22; s_addc_u32 s43, s21, s23", |lane| {
         lane.a.overflowing_add(lane.b)
     });
@@ -271,7 +296,12 @@ fn control(suite: &mut Suite) {
         s_ttracedata_imm 1, s_incperflevel 1, s_decperflevel 1, s_icache_inv, s_inst_prefetch 1, s_clause 1, \
         s_version 0, s_wait_idle, s_waitcnt 0, s_waitcnt_depctr 0, s_dcache_inv, s_dcache_inv_vol, s_dcache_wb, \
         s_dcache_wb_vol, s_gl1_inv, buffer_wbinvl1, buffer_wbinvl1_vol, buffer_invl2, buffer_wbl2, buffer_gl0_inv, \
-        buffer_gl1_inv, buffer_inv sc1";
+        buffer_gl1_inv, buffer_inv sc1, ds_nop, v_pipeflush, s_delay_alu 1, s_wait_event 0, s_sleep_var s20, \
+        s_barrier_signal -1; s_barrier_wait -1, global_inv scope:SCOPE_DEV, global_wb, global_wbinv, s_wait_loadcnt 0, \
+        s_wait_storecnt 0, s_wait_samplecnt 0, s_wait_bvhcnt 0, s_wait_expcnt 0, s_wait_dscnt 0, s_wait_kmcnt 0, \
+        s_wait_loadcnt_dscnt 0, s_wait_storecnt_dscnt 0, s_dcache_discard s[8:9],0, s_dcache_discard_x2 s[8:9],0, \
+        s_prefetch_inst s[8:9],0,s0,0, s_prefetch_inst_pc_rel 0,s0,0, s_prefetch_data s[8:9],0,s0,0, \
+        s_prefetch_data_pc_rel 0,s0,0, s_buffer_prefetch_data s[0:3],0,s0,0";
     let waits =
         ["vm", "vs", "exp", "lgkm"].map(|counter| format!("s_waitcnt_{counter}cnt null, 0"));
     for code in idle.split(", ").chain(waits.iter().map(String::as_str)) {
@@ -288,16 +318,21 @@ fn hardware_registers(suite: &mut Suite) {
         ("s_denorm_mode 12", 0x3c0),
         ("s_mov_b32 s42, 5; s_setreg_b32 hwreg(HW_REG_MODE, 5, 2), s42", 0x3b0),
     ] {
+        // gfx12 lacks the upper two.
+        let bits = if suite.target.generation() >= 12 { bits & 0xff } else { bits };
         suite.add(1, &format!("{code}; {mode}"), move |_| bits);
     }
+    let has_register = suite.target.generation() < 12;
     // Both ways to learn where the flat windows are must agree.
-    for (window, offset) in [("shared", 16), ("private", 0)] {
+    for (window, offset) in [("shared", 16), ("private", 0)].into_iter().filter(|_| has_register) {
         let code = format!(
             "s_getreg_b32 s42, hwreg(15, {offset}, 16); s_lshl_b32 s42, s42, 16; s_mov_b64 s[44:45], src_{window}_base
             s_cmp_eq_u32 s42, s45; v_mov_b32 v8, src_scc"
         );
         suite.add(1, &code, |_| true);
     }
+    let code = "s_sendmsg_rtn_b64 s[42:43], 131; s_sendmsg_rtn_b32 s44, 131; s_sub_u32 s44, s44, s42; s_lshr_b32 s44, s44, 31; v_mov_b32 v8, s44";
+    suite.add(1, code, |_| 0u32);
     for clock in ["s_memtime", "s_memrealtime"] {
         let code = format!(
             "{clock} s[42:43]; {clock} s[44:45]; v_lshlrev_b64 v[24:25], 0, s[44:45]

@@ -10,9 +10,9 @@
 //! | `v[18:19]`, or `s[6:7]` and `v17` | The address of [`CELL_BYTES`] of the lane's own in global memory |
 //! | `v20` | The same in LDS |
 //! | `s[0:3]`, `s[8:9]` | The resource of private memory, and the address of the first lane's inputs |
-//! | `v[24:39]`, `a[0:31]`, `s[40:63]`, `$mask`, `m0` | Free. `$mask` is `s40` or `s[40:41]` |
+//! | `v[24:71]`, `a[0:31]`, `s[40:63]`, `$mask`, `m0` | Free. `$mask` is `s40` or `s[40:41]` |
 //!
-//! `$exec` is EXEC, and `$b` is `b32` or `b64`, by the size of the wave. A semicolon ends an instruction.
+//! `$exec` is EXEC, and `$b` is `b32` or `b64`, by the size of the wave. `$none` is no scalar offset. A semicolon ends an instruction.
 
 use std::fmt;
 
@@ -30,12 +30,26 @@ pub struct Target {
 }
 
 impl Target {
-    pub const ALL: [Target; 4] = [
+    /// Those whose cases are compiled as well as interpreted come first.
+    pub const ALL: [Target; 11] = [
         Target { isa: Isa::Gfx942, lanes: 64 },
         Target { isa: Isa::Gfx90a, lanes: 64 },
         Target { isa: Isa::Gfx1030, lanes: 32 },
         Target { isa: Isa::Gfx1030, lanes: 64 },
+        Target { isa: Isa::Gfx1200, lanes: 32 },
+        Target { isa: Isa::Gfx900, lanes: 64 },
+        Target { isa: Isa::Gfx950, lanes: 64 },
+        Target { isa: Isa::Gfx1100, lanes: 32 },
+        Target { isa: Isa::Gfx1100, lanes: 64 },
+        Target { isa: Isa::Gfx1150, lanes: 32 },
+        Target { isa: Isa::Gfx1200, lanes: 64 },
     ];
+    /// The others' IR has nothing new for the compiler.
+    pub const COMPILED: &[Target] = Self::ALL.split_at(5).0;
+
+    pub fn generation(self) -> u8 {
+        9 + self.isa.generation() as u8
+    }
 
     pub fn is_gfx9(self) -> bool {
         self.isa.generation() == Generation::Gfx9
@@ -51,11 +65,18 @@ impl Target {
             ("$vcc", ["vcc_lo", "vcc"]),
             ("$exec", ["exec_lo", "exec"]),
             ("$mask", ["s40", "s[40:41]"]),
+            ("$none", [if self.generation() >= 12 { "null" } else { "0" }; 2]),
             ("$b", ["b32", "b64"]),
             (";", ["\n", "\n"]),
         ];
+        let is_scalar =
+            text.contains("s_load") || text.contains("s_atomic") || text.contains("s_buffer");
         let text = match self.isa {
-            Isa::Gfx942 if !text.contains("s_load") => text.replace(" glc", " sc0"),
+            Isa::Gfx942 | Isa::Gfx950 if !is_scalar => text.replace(" glc", " sc0"),
+            Isa::Gfx1200 => text.replace(
+                " glc",
+                if is_scalar { " scope:SCOPE_SYS" } else { " th:TH_ATOMIC_RETURN" },
+            ),
             _ => text.into(),
         };
         spellings.iter().fold(text, |text, (from, to)| text.replace(from, to[self.lanes / 64]))
@@ -179,16 +200,6 @@ pub struct Case {
     pub model: Box<dyn Fn(Lane<'_>) -> Want>,
 }
 
-impl Case {
-    pub fn opcodes(&self) -> impl Iterator<Item = Opcode> {
-        let lines = self.code.iter().flat_map(|code| code.lines());
-        lines.filter_map(|line| line.split_whitespace().next()).filter_map(|word| {
-            let encodings = ["_e32", "_e64", "_sdwa", "_dpp"];
-            Opcode::from_name(encodings.iter().fold(word, |name, end| name.trim_end_matches(end)))
-        })
-    }
-}
-
 /// The cases for one target. Those with an instruction that it lacks are left out.
 pub struct Suite {
     pub target: Target,
@@ -198,17 +209,24 @@ pub struct Suite {
     pub mode: Mode,
     /// Whether to compile them as well as interpret them.
     pub is_compiled: bool,
+    /// Whether all its 16-bit operands are written as halves of registers, such as `v0.h`.
+    pub names_halves: bool,
 }
 
 impl Suite {
-    pub fn new(target: Target) -> Suite {
-        Suite {
+    /// The cases of `family` for `target`. They may use an instruction's first name, which LLVM still knows.
+    pub fn new(target: Target, family: fn(&mut Suite)) -> Suite {
+        let mut suite = Suite {
             target,
             cases: Vec::new(),
             values: Values::Integers(32),
             mode: Mode::DEFAULT,
             is_compiled: true,
-        }
+            names_halves: false,
+        };
+        family(&mut suite);
+        crate::assemble::drop_unsupported(&mut suite);
+        suite
     }
 
     /// Adds a case in which lanes that are off keep their old result.
@@ -235,10 +253,8 @@ impl Suite {
             Box::new(move |lane: Lane<'_>| model(lane).want()),
         );
         let Suite { values, mode, is_compiled, .. } = *self;
-        let case = Case { values, mode, is_compiled, words, code, model };
-        if case.opcodes().all(|opcode| self.target.has(opcode)) {
-            self.cases.push(case);
-        }
+        let is_compiled = is_compiled && Target::COMPILED.contains(&self.target);
+        self.cases.push(Case { values, mode, is_compiled, words, code, model });
     }
 }
 

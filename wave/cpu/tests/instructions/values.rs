@@ -15,12 +15,15 @@ pub enum Values {
     Floats(Float),
     /// Singles, with `a` then spread evenly over all bit patterns. Its lower half takes every value.
     Dense,
+    /// For long sums, which edge values would nearly always make NaNs: a few waves of any bits, then waves in which no float of
+    /// this width is large.
+    Factors(u32),
 }
 
 impl Values {
     fn bits(self) -> u32 {
         match self {
-            Values::Integers(bits) | Values::Scalars(bits) => bits,
+            Values::Integers(bits) | Values::Scalars(bits) | Values::Factors(bits) => bits,
             Values::Floats(float) => float.bits(),
             Values::Dense => 32,
         }
@@ -73,7 +76,7 @@ impl Values {
         let (count, ones) = (edges.len(), u64::MAX >> (64 - bits));
         let lanes = match self {
             Values::Scalars(_) => 768,
-            Values::Integers(_) => 1024,
+            Values::Integers(_) | Values::Factors(_) => 1024,
             Values::Floats(_) => 4096,
             Values::Dense => 1 << 17,
         };
@@ -90,7 +93,11 @@ impl Values {
                     *input |= (value & ones) << at;
                 }
             }
-            if lane < count * count {
+            if let Values::Factors(_) = self {
+                let tame = !((u64::MAX / ones) << (bits - 2));
+                *inputs =
+                    inputs.map(|input| if lane < 128 { input } else { rng.random::<u64>() & tame });
+            } else if lane < count * count {
                 for (input, edge) in inputs.iter_mut().zip([lane % count, lane / count]) {
                     *input = *input & !ones | edges[edge] & ones;
                 }

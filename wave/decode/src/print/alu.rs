@@ -4,18 +4,21 @@ use std::fmt;
 
 use super::Line;
 use super::operand::is_marked;
-use crate::shape::{Field, Immediate, Slot, Style, Type};
-use crate::{Alu, Dpp, DppControl, Encoding, Generation, Isa, Omod, Operand, Select, Source};
+use crate::shape::{Field, Immediate, Slot, Style, Type, accepts};
+use crate::{Alu, Dpp, DppControl, Encoding, Generation, Omod, Operand, Select, Source};
 
 impl Line<'_, '_> {
-    pub(super) fn alu(&mut self, alu: &Alu) -> fmt::Result {
+    pub(super) fn alu(&mut self, alu: &Alu, name: &str) -> fmt::Result {
         self.alu_operands(alu)?;
-        self.half_selects(alu)?;
+        match self.form.shape().style {
+            Style::TruthTable if alu.simm16 > 10 => write!(self, " bitop3:{:#x}", alu.simm16)?,
+            Style::TruthTable => self.number("bitop3", alu.simm16)?,
+            _ => {}
+        }
+        self.half_selects(alu, name)?;
         self.number("cbsz", alu.mfma.cbsz)?;
         self.number("abid", alu.mfma.abid)?;
-        let has_doubles =
-            self.form.shape().slots.iter().any(|slot| matches!(slot, Slot::Op(.., Type::F64(_))));
-        if self.form.isa == Isa::Gfx942 && has_doubles && alu.mfma.blgp != 0 {
+        if self.form.isa.is_cdna3_or_later() && name.ends_with("f64") && alu.mfma.blgp != 0 {
             self.list("neg", (0..3).map(|bit| alu.mfma.blgp >> bit & 1))?;
         } else {
             self.number("blgp", alu.mfma.blgp)?;
@@ -41,8 +44,12 @@ impl Line<'_, '_> {
                     self.separate()?;
                     self.immediate(style, alu.simm16.cast_unsigned())?;
                 }
-                Slot::Op(field, _, ty) => {
+                Slot::Op(field, accepted, ty) => {
                     let source = match field {
+                        Field::Scale0 | Field::Scale1 => alu
+                            .mfma
+                            .scales
+                            .map(|scales| scales[usize::from(field == Field::Scale1)].into()),
                         Field::Dst | Field::VccDst => alu.dst.map(Source::from),
                         Field::Sdst | Field::VccSdst => alu.sdst.map(Source::from),
                         _ => sources.next(),
@@ -56,7 +63,19 @@ impl Line<'_, '_> {
                         (Field::Constant, Operand::Literal(value), _) => {
                             write!(self, "{value:#x}")?
                         }
-                        _ => self.source(source, ty)?,
+                        (_, Operand::Vector(_), _) if accepted & accepts::H != 0 => {
+                            let bit = if field == Field::Dst {
+                                3
+                            } else {
+                                field as u8 - Field::Src0 as u8
+                            };
+                            self.source(
+                                source,
+                                ty,
+                                [".l", ".h"][usize::from(alu.op_sel >> bit & 1)],
+                            )?
+                        }
+                        _ => self.source(source, ty, "")?,
                     }
                 }
             }
@@ -64,7 +83,7 @@ impl Line<'_, '_> {
         Ok(())
     }
 
-    fn source(&mut self, source: Source, ty: Type) -> fmt::Result {
+    fn source(&mut self, source: Source, ty: Type, half: &str) -> fmt::Result {
         // A minus sign on a number would read as part of it.
         let is_number = match source.operand {
             Operand::Int(_) | Operand::Float(_) => true,
@@ -81,26 +100,65 @@ impl Line<'_, '_> {
         };
         write!(self, "{before}")?;
         self.operand(source.operand, ty)?;
-        write!(self, "{after}")
+        write!(self, "{half}{after}")
     }
 
     /// The modifiers that have a bit for each source.
-    fn half_selects(&mut self, alu: &Alu) -> fmt::Result {
+    fn half_selects(&mut self, alu: &Alu, name: &str) -> fmt::Result {
         let style = self.form.shape().style;
         let sources = (1 << alu.sources.len()) - 1;
-        let shown = match (style, self.form.encoding) {
-            (Style::Permlane, _) => 0b11,
+        let encoding = self.form.encoding;
+        let shown = match style {
+            Style::Permlane if self.form.isa.generation() == Generation::Gfx9 => {
+                return self.flags(&[
+                    ("bound_ctrl:1", alu.op_sel & 2 != 0),
+                    ("fi:1", alu.op_sel & 1 != 0),
+                ]);
+            }
+            Style::Permlane => 0b11,
+            _ if name == "v_cndmask_b16" => 0,
+            Style::ByteSelect if alu.sources.len() == 1 => {
+                return self.number("byte_sel", alu.op_sel >> 1 | (alu.op_sel & 1) << 1);
+            }
+            Style::ByteSelect => return self.number("byte_sel", alu.op_sel >> 2),
+            Style::Wmma if !self.form.shape().accepts(Field::Src2, accepts::C) => {
+                self.number("index_key", alu.op_sel)?;
+                return self
+                    .per_source(&[("neg_lo", alu.neg_lo, 0), ("neg_hi", alu.neg_hi, 0)], sources);
+            }
+            Style::Mfma if encoding == Encoding::Vop3px => {
+                return self.per_source(
+                    &[("op_sel", alu.op_sel, 0), ("op_sel_hi", alu.op_sel_hi, 0b111)],
+                    sources,
+                );
+            }
             // Stochastic rounding picks a byte of the result with two bits.
-            (_, Encoding::Vop3) => sources | 0b1000 | u8::from(self.form.shape().uses_bit(13)) << 2,
-            _ => sources,
+            _ if encoding.is_vop3() => {
+                let has_third = self.form.shape().uses_bit(13) || name == "v_fmac_f16";
+                let has_result =
+                    alu.dst.is_some() && !(name.starts_with("v_cmp") && alu.dpp.is_some());
+                sources | u8::from(has_third) << 2 | u8::from(has_result) << 3
+            }
+            _ if encoding.is_vop3p() => sources,
+            _ => 0,
         };
+        let has_idle_selects = style == Style::Wmma && self.form.shape().uses_bit(59);
         let modifiers = [
             ("op_sel", alu.op_sel, 0),
-            ("op_sel_hi", alu.op_sel_hi, if style == Style::Packed { 0b111 } else { 0 }),
+            (
+                "op_sel_hi",
+                alu.op_sel_hi,
+                if style == Style::Packed || has_idle_selects { 0b111 } else { 0 },
+            ),
             ("neg_lo", alu.neg_lo, 0),
             ("neg_hi", alu.neg_hi, 0),
         ];
-        for (name, bits, default) in modifiers {
+        self.per_source(&modifiers, shown)
+    }
+
+    /// Writes the `shown` bits of each modifier in which they differ from its default.
+    fn per_source(&mut self, modifiers: &[(&str, u8, u8)], shown: u8) -> fmt::Result {
+        for &(name, bits, default) in modifiers {
             if (bits ^ default) & shown != 0 {
                 self.list(
                     name,

@@ -14,6 +14,7 @@ impl Line<'_, '_> {
             Immediate::Small if value <= 64 => write!(self, "{value}"),
             Immediate::Waitcnt => self.waitcnt(value),
             Immediate::Depctr => self.depctr(value),
+            Immediate::Delay => self.delay(value),
             Immediate::Hwreg => self.hwreg(value),
             Immediate::Sendmsg => self.sendmsg(value),
             Immediate::GprIdx if value < 16 => self.gpr_idx(value),
@@ -38,13 +39,32 @@ impl Line<'_, '_> {
 
     fn waitcnt(&mut self, value: u16) -> fmt::Result {
         let at = |shift, width| field(value.into(), shift, width);
-        let lgkm_width = if self.form.isa.generation() == Generation::Gfx9 { 4 } else { 6 };
-        let counters = [
-            ("vmcnt", at(0, 4) | at(14, 2) << 4, 6),
-            ("expcnt", at(4, 3), 3),
-            ("lgkmcnt", at(8, lgkm_width), lgkm_width),
-        ];
+        let [vm, exp, lgkm] = match self.form.isa.generation() {
+            Generation::Gfx9 => [(at(0, 4) | at(14, 2) << 4, 6), (at(4, 3), 3), (at(8, 4), 4)],
+            Generation::Gfx10 => [(at(0, 4) | at(14, 2) << 4, 6), (at(4, 3), 3), (at(8, 6), 6)],
+            _ => [(at(10, 6), 6), (at(0, 3), 3), (at(4, 6), 6)],
+        };
+        let counters =
+            [("vmcnt", vm.0, vm.1), ("expcnt", exp.0, exp.1), ("lgkmcnt", lgkm.0, lgkm.1)];
         self.counters(counters.into_iter())
+    }
+
+    fn delay(&mut self, value: u16) -> fmt::Result {
+        const CAUSES: &str = "VALU_DEP_1 VALU_DEP_2 VALU_DEP_3 VALU_DEP_4 TRANS32_DEP_1 TRANS32_DEP_2 TRANS32_DEP_3 \
+            FMA_ACCUM_CYCLE_1 SALU_CYCLE_1 SALU_CYCLE_2 SALU_CYCLE_3";
+        const SKIPS: &str = "NEXT SKIP_1 SKIP_2 SKIP_3 SKIP_4";
+        if value & 0x7ff == 0 {
+            return write!(self, "0");
+        }
+        let parts =
+            [("instid0", 0, 4, CAUSES), ("instskip", 4, 3, SKIPS), ("instid1", 7, 4, CAUSES)];
+        let shown = parts.into_iter().filter_map(|(part, shift, width, names)| {
+            let name = names
+                .split(' ')
+                .nth(usize::from(field(value.into(), shift, width)).checked_sub(1)?);
+            Some(fmt::from_fn(move |f| write!(f, "{part}({})", name.unwrap_or("invalid"))))
+        });
+        self.join(" | ", shown)
     }
 
     fn depctr(&mut self, value: u16) -> fmt::Result {
@@ -84,6 +104,13 @@ impl Line<'_, '_> {
     }
 
     fn sendmsg(&mut self, value: u16) -> fmt::Result {
+        if self.form.isa.generation() >= Generation::Gfx11 {
+            return match message_name(self.form.isa, value & 0xff) {
+                Some(name) => write!(self, "sendmsg(MSG_{name})"),
+                None if value < 0x100 => write!(self, "sendmsg({value}, 0, 0)"),
+                None => write!(self, "{value}"),
+            };
+        }
         let (id, operation, stream) = (value & 15, value >> 4 & 7, value >> 8 & 3);
         match (message_name(self.form.isa, id), id, operation, stream) {
             (Some(name), 2 | 3, 1..=3, _) => {
@@ -133,52 +160,64 @@ fn named_bits(bits: u16, names: &'static [&str]) -> impl Iterator<Item = &'stati
 }
 
 fn hwreg_name(isa: Isa, id: u16) -> Option<&'static str> {
-    use Generation::{Gfx9, Gfx10};
-    Some(match (id, isa.generation()) {
-        (1, _) => "MODE",
-        (2, _) => "STATUS",
-        (3, _) => "TRAPSTS",
-        (4, Gfx9) => "HW_ID",
-        (5, _) => "GPR_ALLOC",
-        (6, _) => "LDS_ALLOC",
-        (7, _) => "IB_STS",
-        (15, _) => "SH_MEM_BASES",
-        (16, _) => "TBA_LO",
-        (17, _) => "TBA_HI",
-        (18, _) => "TMA_LO",
-        (19, _) => "TMA_HI",
-        (20..=24, _) if isa == Isa::Gfx942 => [
-            "XCC_ID",
-            "SQ_PERF_SNAPSHOT_DATA",
-            "SQ_PERF_SNAPSHOT_DATA1",
-            "SQ_PERF_SNAPSHOT_PC_LO",
-            "SQ_PERF_SNAPSHOT_PC_HI",
-        ][usize::from(id - 20)],
-        (20, Gfx10) => "FLAT_SCR_LO",
-        (21, Gfx10) => "FLAT_SCR_HI",
-        (22, _) if isa == Isa::Gfx1010 => "XNACK_MASK",
-        (23, Gfx10) => "HW_ID1",
-        (24, Gfx10) => "HW_ID2",
-        (25, Gfx10) => "POPS_PACKER",
-        (29, _) if isa == Isa::Gfx1030 => "SHADER_CYCLES",
-        _ => return None,
-    })
+    use Generation::{Gfx9, Gfx10, Gfx11, Gfx12};
+    let run = |first: u16, names: &'static str| names.split(' ').nth(usize::from(id - first));
+    match (id, isa.generation()) {
+        (1 | 2, Gfx12) => run(1, "WAVE_MODE WAVE_STATUS"),
+        (4..=7, Gfx12) => run(4, "WAVE_STATE_PRIV WAVE_GPR_ALLOC WAVE_LDS_ALLOC IB_STS"),
+        (10..=12, Gfx12) => run(10, "PERF_SNAPSHOT_DATA PERF_SNAPSHOT_PC_LO PERF_SNAPSHOT_PC_HI"),
+        (15 | 16, Gfx12) => run(15, "PERF_SNAPSHOT_DATA1 PERF_SNAPSHOT_DATA2"),
+        (17..=19, Gfx12) => run(17, "WAVE_EXCP_FLAG_PRIV WAVE_EXCP_FLAG_USER WAVE_TRAP_CTRL"),
+        (20 | 21, Gfx12) => run(20, "WAVE_SCRATCH_BASE_LO WAVE_SCRATCH_BASE_HI"),
+        (23 | 24, Gfx12) => run(23, "WAVE_HW_ID1 WAVE_HW_ID2"),
+        (26, Gfx12) => Some("WAVE_SCHED_MODE"),
+        (29.., Gfx12) => {
+            run(29, "SHADER_CYCLES_LO SHADER_CYCLES_HI WAVE_DVGPR_ALLOC_LO WAVE_DVGPR_ALLOC_HI")
+        }
+        (_, Gfx12) => None,
+        (1..=3 | 5..=7, _) | (4, Gfx9) => {
+            run(1, "MODE STATUS TRAPSTS HW_ID GPR_ALLOC LDS_ALLOC IB_STS")
+        }
+        (15, _) | (16..=19, Gfx9 | Gfx10) => run(15, "SH_MEM_BASES TBA_LO TBA_HI TMA_LO TMA_HI"),
+        (18 | 19, Gfx11) => run(18, "PERF_SNAPSHOT_PC_LO PERF_SNAPSHOT_PC_HI"),
+        (20.., _) if isa.is_cdna3_or_later() => run(
+            20,
+            "XCC_ID SQ_PERF_SNAPSHOT_DATA SQ_PERF_SNAPSHOT_DATA1 SQ_PERF_SNAPSHOT_PC_LO SQ_PERF_SNAPSHOT_PC_HI",
+        ),
+        (20 | 21, Gfx10 | Gfx11) => run(20, "FLAT_SCR_LO FLAT_SCR_HI"),
+        (22, _) if isa == Isa::Gfx1010 => Some("XNACK_MASK"),
+        (23 | 24, Gfx11) | (23..=25, Gfx10) => run(23, "HW_ID1 HW_ID2 POPS_PACKER"),
+        (27, Gfx11) => Some("PERF_SNAPSHOT_DATA"),
+        (29, Gfx10 | Gfx11) if isa != Isa::Gfx1010 => Some("SHADER_CYCLES"),
+        _ => None,
+    }
 }
 
 fn message_name(isa: Isa, id: u16) -> Option<&'static str> {
-    Some(match id {
-        1 => "INTERRUPT",
-        2 => "GS",
-        3 => "GS_DONE",
-        4 => "SAVEWAVE",
-        5 => "STALL_WAVE_GEN",
-        6 => "HALT_WAVES",
-        7 => "ORDERED_PS_DONE",
-        8 => "EARLY_PRIM_DEALLOC",
-        9 => "GS_ALLOC_REQ",
-        10 => "GET_DOORBELL",
-        11 if isa.generation() >= Generation::Gfx10 => "GET_DDID",
-        15 => "SYSMSG",
+    use Generation::{Gfx9, Gfx10, Gfx11, Gfx12};
+    Some(match (id, isa.generation()) {
+        (1, _) => "INTERRUPT",
+        (2, Gfx9 | Gfx10) => "GS",
+        (2, _) => "HS_TESSFACTOR",
+        (3, Gfx9 | Gfx10) => "GS_DONE",
+        (3, _) => "DEALLOC_VGPRS",
+        (4, Gfx9 | Gfx10) => "SAVEWAVE",
+        (5, Gfx9 | Gfx10 | Gfx11) => "STALL_WAVE_GEN",
+        (6, Gfx9 | Gfx10 | Gfx11) => "HALT_WAVES",
+        (7, Gfx9 | Gfx10) => "ORDERED_PS_DONE",
+        (8, Gfx9 | Gfx10) => "EARLY_PRIM_DEALLOC",
+        (9, _) => "GS_ALLOC_REQ",
+        (10, Gfx9 | Gfx10) => "GET_DOORBELL",
+        (11, Gfx10) => "GET_DDID",
+        (15, Gfx9 | Gfx10) => "SYSMSG",
+        (128, _) => "RTN_GET_DOORBELL",
+        (129, _) => "RTN_GET_DDID",
+        (130, _) => "RTN_GET_TMA",
+        (131, _) => "RTN_GET_REALTIME",
+        (132, _) => "RTN_SAVE_WAVE",
+        (133, _) => "RTN_GET_TBA",
+        (134, _) => "RTN_GET_TBA_TO_PC",
+        (135, Gfx12) => "RTN_GET_SE_AID_ID",
         _ => return None,
     })
 }

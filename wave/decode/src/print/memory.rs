@@ -4,8 +4,8 @@ use std::fmt;
 
 use super::Line;
 use crate::reader::field;
-use crate::shape::{Field, Immediate, Slot, Style, Type};
-use crate::{Buffer, Ds, Flat, Generation, Isa, Operand, Smem};
+use crate::shape::{Field, Slot, Style, Type};
+use crate::{Buffer, Ds, Flat, Generation, Operand, Policy, Smem};
 
 /// The data and number formats of a typed buffer, by gfx9's numbers.
 #[rustfmt::skip]
@@ -15,9 +15,60 @@ const DATA_FORMATS: [&str; 16] = [
 ];
 const NUMBER_FORMATS: [&str; 8] =
     ["UNORM", "SNORM", "USCALED", "SSCALED", "UINT", "SINT", "RESERVED_6", "FLOAT"];
-/// For each data format, a bit for each number format it goes with. gfx10 numbers those pairs from 1.
-const FORMAT_PAIRS: [u8; 15] =
-    [0, 0x3f, 0xbf, 0x3f, 0xb0, 0xbf, 0xbf, 0xbf, 0x3f, 0x3f, 0x3f, 0xb0, 0xbf, 0xb0, 0xb0];
+/// For each data format, a bit for each number format it goes with: on gfx10, and later. Those pairs are numbered from 1.
+const FORMAT_PAIRS: [[u8; 15]; 2] = [
+    [0, 0x3f, 0xbf, 0x3f, 0xb0, 0xbf, 0xbf, 0xbf, 0x3f, 0x3f, 0x3f, 0xb0, 0xbf, 0xb0, 0xb0],
+    [0, 0x3f, 0xbf, 0x3f, 0xb0, 0xbf, 0x80, 0x80, 0x33, 0x3f, 0x3f, 0xb0, 0xbf, 0xb0, 0xb0],
+];
+
+/// The kind of access that the instruction `name` is, and the hint's name for that kind; empty if it has none.
+fn temporal_hint(hint: u8, scope: u8, name: &str) -> (&'static str, &'static str) {
+    let (kind, names) = if name.contains("atomic") {
+        let cascade = |name| if scope >= 2 { name } else { "" };
+        (
+            "ATOMIC",
+            [
+                "",
+                "RETURN",
+                "NT",
+                "NT_RETURN",
+                cascade("CASCADE_RT"),
+                cascade("CASCADE_RT"),
+                cascade("CASCADE_NT"),
+                cascade("CASCADE_NT"),
+            ],
+        )
+    } else if name.contains("store") {
+        (
+            "STORE",
+            [
+                "",
+                "NT",
+                "HT",
+                if scope == 3 { "BYPASS" } else { "WB" },
+                "NT_RT",
+                "RT_NT",
+                "NT_HT",
+                "NT_WB",
+            ],
+        )
+    } else {
+        (
+            "LOAD",
+            [
+                "",
+                "NT",
+                "HT",
+                if scope == 3 { "BYPASS" } else { "LU" },
+                "NT_RT",
+                "RT_NT",
+                "NT_HT",
+                "",
+            ],
+        )
+    };
+    (kind, names[usize::from(hint)])
+}
 
 impl Line<'_, '_> {
     /// Writes the operand that `find` gives for each slot. An address that is absent is `off`.
@@ -35,11 +86,7 @@ impl Line<'_, '_> {
         Ok(())
     }
 
-    pub(super) fn smem(&mut self, smem: &Smem) -> fmt::Result {
-        if let Some(Operand::Int(value)) = smem.data {
-            self.separate()?;
-            self.immediate(Immediate::Small, value.unsigned_abs().into())?;
-        }
+    pub(super) fn smem(&mut self, smem: &Smem, name: &str) -> fmt::Result {
         self.memory_operands(|field| match field {
             Field::Data0 => smem.data,
             Field::Base => smem.base,
@@ -49,13 +96,14 @@ impl Line<'_, '_> {
             self.separate()?;
             self.smem_offset(smem)?;
         }
-        self.flags(&[("glc", smem.glc), ("dlc", smem.dlc)])
+        self.policy(smem.policy, name)
     }
 
     fn smem_offset(&mut self, smem: &Smem) -> fmt::Result {
         let has_immediate = match self.form.isa.generation() {
-            Generation::Gfx9 => field(self.form.bits, 17, 1) != 0,
-            Generation::Gfx10 => smem.offset != 0,
+            Generation::Gfx9 => self.form.first_word >> 17 & 1 != 0,
+            Generation::Gfx12 => true,
+            _ => smem.offset != 0,
         };
         let (sign, magnitude) =
             (if smem.offset < 0 { "-" } else { "" }, smem.offset.unsigned_abs());
@@ -123,7 +171,7 @@ impl Line<'_, '_> {
         }
     }
 
-    pub(super) fn flat(&mut self, flat: &Flat) -> fmt::Result {
+    pub(super) fn flat(&mut self, flat: &Flat, name: &str) -> fmt::Result {
         self.memory_operands(|field| match field {
             Field::Dst => flat.vdst,
             Field::Address => flat.address,
@@ -131,19 +179,40 @@ impl Line<'_, '_> {
             _ => flat.saddr,
         })?;
         self.number("offset", flat.offset)?;
-        let Flat { glc, slc, dlc, scc, lds, .. } = *flat;
-        self.cache_policy([glc, slc, dlc, scc])?;
-        self.flags(&[("lds", lds)])
+        self.policy(flat.policy, name)?;
+        self.flags(&[("lds", flat.lds)])
     }
 
-    fn cache_policy(&mut self, [glc, slc, dlc, scc]: [bool; 4]) -> fmt::Result {
-        match self.form.isa {
-            Isa::Gfx942 => self.flags(&[("sc0", glc), ("nt", slc), ("sc1", scc)]),
-            _ => self.flags(&[("glc", glc), ("slc", slc), ("dlc", dlc), ("scc", scc)]),
+    fn policy(&mut self, policy: Policy, name: &str) -> fmt::Result {
+        match policy {
+            Policy::Bits { glc, slc, scc, .. }
+                if self.form.isa.is_cdna3_or_later() && !name.starts_with("s_") =>
+            {
+                self.flags(&[("sc0", glc), ("nt", slc), ("sc1", scc)])
+            }
+            Policy::Bits { glc, slc, dlc, scc } => {
+                self.flags(&[("glc", glc), ("slc", slc), ("dlc", dlc), ("scc", scc)])
+            }
+            Policy::Scoped { hint, scope } => {
+                match temporal_hint(hint, scope, name) {
+                    _ if hint == 0 => Ok(()),
+                    (_, "") => write!(
+                        self,
+                        " th:{}{hint:#x}",
+                        if name.contains("atomic") { "TH_ATOMIC_" } else { "" }
+                    ),
+                    (kind, hint) => write!(self, " th:TH_{kind}_{hint}"),
+                }?;
+                self.flags(&[
+                    ("scope:SCOPE_SE", scope == 1),
+                    ("scope:SCOPE_DEV", scope == 2),
+                    ("scope:SCOPE_SYS", scope == 3),
+                ])
+            }
         }
     }
 
-    pub(super) fn buffer(&mut self, buffer: &Buffer) -> fmt::Result {
+    pub(super) fn buffer(&mut self, buffer: &Buffer, name: &str) -> fmt::Result {
         self.memory_operands(|field| match field {
             Field::Data0 => buffer.data,
             Field::Address => buffer.address,
@@ -151,13 +220,13 @@ impl Line<'_, '_> {
             _ => buffer.soffset,
         })?;
         buffer.format.map_or(Ok(()), |format| self.buffer_format(format.into()))?;
-        let Buffer { idxen, offen, glc, slc, dlc, scc, lds, tfe, .. } = *buffer;
+        let Buffer { idxen, offen, policy, lds, tfe, .. } = *buffer;
         self.flags(&[("idxen", idxen), ("offen", offen)])?;
         self.number("offset", buffer.offset)?;
         // buffer_store_lds_dword, which always has `lds`, writes it first.
         let lds_first = !self.form.shape().uses_bit(16);
         self.flags(&[("lds", lds && lds_first)])?;
-        self.cache_policy([glc, slc, dlc, scc])?;
+        self.policy(policy, name)?;
         self.flags(&[("lds", lds && !lds_first), ("tfe", tfe)])
     }
 
@@ -174,11 +243,14 @@ impl Line<'_, '_> {
                 _ => write!(self, " format:[BUF_DATA_FORMAT_{data},BUF_NUM_FORMAT_{number}]"),
             };
         }
-        let mut pairs = DATA_FORMATS.iter().zip(FORMAT_PAIRS).flat_map(|(data, numbers)| {
-            (0..8)
-                .filter(move |bit| numbers >> bit & 1 != 0)
-                .map(move |bit| (data, NUMBER_FORMATS[bit]))
-        });
+        let mut pairs = DATA_FORMATS
+            .iter()
+            .zip(FORMAT_PAIRS[usize::from(self.form.isa.generation() >= Generation::Gfx11)])
+            .flat_map(|(data, numbers)| {
+                (0..8)
+                    .filter(move |bit| numbers >> bit & 1 != 0)
+                    .map(move |bit| (data, NUMBER_FORMATS[bit]))
+            });
         match format.checked_sub(1).map(|index| pairs.nth(index)) {
             None => write!(self, " format:[BUF_FMT_INVALID]"),
             Some(Some((data, number))) => write!(self, " format:[BUF_FMT_{data}_{number}]"),

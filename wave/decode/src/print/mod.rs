@@ -12,17 +12,24 @@ use crate::{Body, Encoding, Inst};
 
 impl Display for Inst {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        out.write_str(self.opcode.name())?;
+        let name = self.opcode.name();
+        out.write_str(name)?;
         if self.form.shape().suffix {
             out.write_str(suffix(self.form.encoding))?;
         }
         let mut line = Line { out, form: self.form, separator: " " };
         match &self.body {
-            Body::Alu(alu) => line.alu(alu),
-            Body::Smem(smem) => line.smem(smem),
+            Body::Alu(alu) => line.alu(alu, name),
+            Body::Dual([first, second]) => {
+                line.alu(&(*first).into(), name)?;
+                write!(line, " :: {}", second.opcode.name())?;
+                (line.form.shape_index, line.separator) = (second.shape_index, " ");
+                line.alu(&(*second).into(), second.opcode.name())
+            }
+            Body::Smem(smem) => line.smem(smem, name),
             Body::Ds(ds) => line.ds(ds),
-            Body::Flat(flat) => line.flat(flat),
-            Body::Buffer(buffer) => line.buffer(buffer),
+            Body::Flat(flat) => line.flat(flat, name),
+            Body::Buffer(buffer) => line.buffer(buffer, name),
             Body::Image(_) | Body::Opaque => Ok(()),
         }
     }
@@ -31,6 +38,7 @@ impl Display for Inst {
 fn suffix(encoding: Encoding) -> &'static str {
     match encoding {
         Encoding::Vop3 | Encoding::Vop3p => "_e64",
+        _ if encoding.is_vop3() || encoding.is_vop3p() => "_e64_dpp",
         _ if encoding.is_sdwa() => "_sdwa",
         _ if encoding.is_dpp16() || encoding.is_dpp8() => "_dpp",
         _ => "_e32",

@@ -75,7 +75,12 @@ fn as_inline(value: u32, ty: Type) -> Option<Operand> {
     let (integer, float_bits): (i64, fn(InlineFloat) -> u64) = match ty {
         Type::F16 => ((value as i16).into(), |float| float.bits16().into()),
         Type::PackedF16 => (value.cast_signed().into(), |float| float.bits16().into()),
-        Type::I16 | Type::B32(_) | Type::Mask => {
+        Type::SplatF16 => {
+            (value.cast_signed().into(), |float| u64::from(float.bits16()) * 0x1_0001)
+        }
+        Type::Bf16 => ((value as i16).into(), |float| (float.bits32() >> 16).into()),
+        Type::PackedBf16 => (value.cast_signed().into(), |float| (float.bits32() >> 16).into()),
+        Type::I16 | Type::B32(_) | Type::Mask | Type::Matrix(..) => {
             (value.cast_signed().into(), |float| float.bits32().into())
         }
         Type::I64(_) => (value.into(), InlineFloat::bits64),
@@ -85,7 +90,7 @@ fn as_inline(value: u32, ty: Type) -> Option<Operand> {
         return Some(Operand::Int(integer as i8));
     }
     let bits = match ty {
-        Type::F16 => u64::from(value & 0xffff),
+        Type::F16 | Type::Bf16 => u64::from(value & 0xffff),
         Type::F64(_) => u64::from(value) << 32,
         _ => u64::from(value),
     };

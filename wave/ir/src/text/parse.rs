@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use crate::function::BlockData;
 use crate::verify::verify_shape;
 use crate::{
-    Access, Alu, AtomicOp, Axis, Block, Function, Half, Input, Inst, Op, Segment, Space,
+    Access, Alu, AtomicOp, Axis, Block, Element, Function, Half, Input, Inst, Op, Segment, Space,
     Terminator, Trap, Type, Value, VerifyError, Width, verify,
 };
 
@@ -98,6 +98,20 @@ fn op(word: &str) -> Option<Op> {
         ["load", ref rest @ ..] => Load(access(rest)?),
         ["store", ref rest @ ..] => Store(access(rest)?),
         ["atomic", op, ref rest @ ..] => Atomic(AtomicOp::from_name(op)?, access(rest)?),
+        ["product", a, b, side, blocks, parts, words, turn, ref holes @ ..]
+            if matches!(holes, [] | ["holes"]) =>
+        {
+            Product(crate::Product {
+                elements: [Element::from_name(a)?, Element::from_name(b)?],
+                side: number(side)?,
+                blocks: number(blocks)?,
+                parts: number(parts)?,
+                words: number(words)?,
+                turn: number(turn)?,
+                has_holes: !holes.is_empty(),
+            })
+        }
+        ["item", item] => Item(number(item)?),
         _ => {
             let inputs = [
                 self::Input::Exec,

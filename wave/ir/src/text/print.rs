@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use crate::{Access, Function, Input, Op, Terminator};
+use crate::{Access, Function, Input, Op, Product, Terminator};
 
 impl Display for Input {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -37,6 +37,19 @@ impl Display for Op {
             Op::Load(access) => return write!(f, "load.{access}"),
             Op::Store(access) => return write!(f, "store.{access}"),
             Op::Atomic(op, access) => return write!(f, "atomic.{op}.{access}"),
+            Op::Product(Product {
+                elements: [a, b],
+                side,
+                blocks,
+                parts,
+                words,
+                turn,
+                has_holes,
+            }) => {
+                let holes = if *has_holes { ".holes" } else { "" };
+                return write!(f, "product.{a}.{b}.{side}.{blocks}.{parts}.{words}.{turn}{holes}");
+            }
+            Op::Item(item) => return write!(f, "item.{item}"),
             Op::Alu(op) => op.name(),
             Op::Undef => "undef",
             Op::Phi => "phi",

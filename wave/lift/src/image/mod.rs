@@ -103,7 +103,7 @@ impl<'b> Wave<'b> {
                 data: image.data,
                 components,
                 is_packed,
-                coherent: image.glc,
+                coherent: image.policy.is_coherent(),
             },
         )
     }
@@ -137,7 +137,7 @@ impl<'b> Wave<'b> {
                 data: buffer.data?,
                 components,
                 is_packed,
-                coherent: buffer.glc,
+                coherent: buffer.policy.is_coherent(),
             },
         )
     }

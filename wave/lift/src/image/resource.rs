@@ -25,13 +25,18 @@ impl<'b> Descriptor<'b> {
         let (select, either) = (SELECT.map(|field| self.get(field)), |buffer, image| {
             is_buffer.select(self.get(buffer), self.get(image))
         });
+        let fields = Fields::of(generation);
         match generation {
             9 => TexelFormat::gfx9(
                 either(GFX9_BUFFER_FORMAT[0], GFX9_FORMAT[0]),
                 either(GFX9_BUFFER_FORMAT[1], GFX9_FORMAT[1]),
                 select,
             ),
-            _ => TexelFormat::gfx10(either(GFX10_BUFFER_FORMAT, GFX10_FORMAT), select),
+            _ => TexelFormat::unified(
+                generation,
+                either(fields.buffer_format, fields.format),
+                select,
+            ),
         }
     }
 
@@ -60,6 +65,7 @@ impl<'b> Resource<'b> {
         use ImageKind::{Line, Lines, Plane, Planes, Volume};
         let (b, descriptor, generation) =
             (wave.b, Descriptor::read(wave, first, 8), wave.generation());
+        let fields = Fields::of(generation);
         let (get, is_buffer) = (|field| descriptor.get(field), descriptor.get(TYPE).ult(4));
         let is = |found: Expr<'b>, kinds: &[ImageKind]| {
             (b.b32(kinds.iter().map(|&kind| 1 << kind as u32).sum()) >> found & 1).is_nonzero()
@@ -73,8 +79,8 @@ impl<'b> Resource<'b> {
         let (width, pitch) = match generation {
             9 => (get(GFX9_WIDTH), get(GFX9_PITCH)),
             _ => (
-                get(GFX10_WIDTH[1]) << 2 | get(GFX10_WIDTH[0]),
-                get(GFX10_PITCH).unless(has_slices, 0),
+                get(fields.width[1]) << 2 | get(fields.width[0]),
+                get(fields.pitch).unless(has_slices, 0),
             ),
         };
         let is_known = is(kind, &[Line, Plane, Volume, Lines, Planes])
@@ -87,10 +93,10 @@ impl<'b> Resource<'b> {
             size: [
                 (width + 1).unless(is_buffer, get(BUFFER_RECORDS)),
                 // ROCr leaves a height of -1 in what has none.
-                (get(HEIGHT) + 1).unless(is(stored, &[Line, Lines]), 1),
-                has_slices.select(get(DEPTH) + 1, 1),
+                (get(fields.height) + 1).unless(is(stored, &[Line, Lines]), 1),
+                has_slices.select(get(fields.depth) + 1, 1),
             ],
-            last_level: get(LAST_LEVEL).unless(is_buffer, 0),
+            last_level: get(fields.last_level).unless(is_buffer, 0),
             address: (get(ADDRESS[0]).pack(get(ADDRESS[1])) << 8)
                 .unless(is_buffer, descriptor.buffer_address()),
             row_pitch: ((pitch + 1) * format.bytes())

@@ -32,7 +32,7 @@ impl<'b> Wave<'b> {
         detail: Detail,
         gathers: bool,
     ) -> Option<Vec<Expr<'b>>> {
-        let b = self.b;
+        let (b, fields) = (self.b, Fields::of(self.generation()));
         let (sampler, address) =
             (Descriptor::read(self, image.sampler, 4), Address::read(self, image));
         let modes = ADDRESS_MODE.map(|field| sampler.get(field));
@@ -66,8 +66,8 @@ impl<'b> Wave<'b> {
         };
         let level = (fixed(level.fmax(-32.0).fmin(32.0))
             + sampler.get(LEVEL_BIAS).sign_extend(LEVEL_BIAS.width))
-        .smax(sampler.get(MIN_LEVEL))
-        .umin(sampler.get(MAX_LEVEL).umin(resource.last_level << 8));
+        .smax(sampler.get(fields.level_limits[0]))
+        .umin(sampler.get(fields.level_limits[1]).umin(resource.last_level << 8));
         let blends_levels = sampler.get(LEVEL_FILTER).equals(2) & b.bool(!gathers);
         let level = ((level + 128) & !255)
             .unless(blends_levels, level)

@@ -22,14 +22,14 @@ impl<'b> TexelFormat<'b> {
         )
     }
 
-    pub fn gfx10(code: Expr<'b>, select: [Expr<'b>; 4]) -> Self {
+    pub fn unified(generation: u8, code: Expr<'b>, select: [Expr<'b>; 4]) -> Self {
         let cases = LAYOUTS.map(|layout| {
-            let number = code - layout.gfx10 + Number::Unsigned as u32;
+            let number = code - layout.unified(generation) + Number::Unsigned as u32;
             let (least, most) = (
                 if layout.channel_bytes == 4 { 4 } else { 0 },
                 if layout.channel_bytes == 1 { 5 } else { 6 },
             );
-            let is_srgb = code.equals(layout.gfx10_srgb.unwrap_or(u32::MAX));
+            let is_srgb = code.equals(layout.unified_srgb(generation).unwrap_or(u32::MAX));
             let known = number
                 .unless(number.equals(6), Number::Float as u32)
                 .unless(is_srgb, Number::Srgb as u32);

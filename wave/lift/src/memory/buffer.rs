@@ -27,14 +27,8 @@ impl<'b> Wave<'b> {
         if name.contains("_format_") {
             return self.formatted_buffer_access(name, buffer);
         }
-        let action = Action::parse(
-            name,
-            buffer.data,
-            buffer.data,
-            [buffer.glc, buffer.slc, buffer.scc],
-            buffer.offset,
-        )
-        .filter(|_| !buffer.tfe)?;
+        let action = Action::parse(name, buffer.data, buffer.data, buffer.policy, buffer.offset)
+            .filter(|_| !buffer.tfe)?;
         let (b, exec, resource) = (self.b, self.exec(), buffer.resource?);
         let (base, flags, records) = (
             self.resource_base(resource)?,

@@ -1,10 +1,11 @@
 //! DS instructions: LDS, and the lane shuffles that use its crossbar.
 
 use wave_decode::Ds;
-use wave_ir::{Alu, AtomicOp, Expr, Op, Space, Type};
+use wave_ir::{Access, Alu, AtomicOp, Expr, Op, Space, Type, Width};
 
 use super::{Action, Transfer, Update, typed_atomic};
 use crate::format::Format;
+use crate::registers::Register;
 use crate::wave::Wave;
 
 /// The lane that each lane reads under a `ds_swizzle` pattern.
@@ -34,11 +35,25 @@ impl<'b> Wave<'b> {
         if name == "gws_barrier" {
             return self.gws_barrier(ds);
         }
-        let (verb, rest) = name.split_once('_').filter(|_| !ds.gds)?;
-        let base = self.read_word(ds.address?, 0)?;
+        let (verb, rest) = name.split_once('_').unwrap_or((name, ""));
+        let base = match verb {
+            _ if ds.gds => return None,
+            "nop" => return Some(()),
+            "append" | "consume" => {
+                return self
+                    .count_lanes(if verb == "append" { AtomicOp::Add } else { AtomicOp::Sub }, ds);
+            }
+            _ if rest.starts_with("addtid") => {
+                (self.registers.get(Register::M0) & 0xffff) + (self.lane_id() << 2)
+            }
+            _ => self.read_word(ds.address?, 0)?,
+        };
         let address = base + u32::from(ds.offset);
         let action = match verb {
-            "swizzle" | "bpermute" | "permute" => return self.shuffle(verb, ds, address),
+            "swizzle" | "bpermute" | "permute" => return self.shuffle(name, ds, address),
+            "read" if let Some(bits) = rest.strip_prefix("b64_tr_b") => {
+                return self.transpose_from_lds(bits.parse().ok()?, address, ds.vdst?);
+            }
             "read" => Action::Load {
                 transfer: Transfer::parse(rest)?,
                 into: ds.vdst?,
@@ -71,16 +86,15 @@ impl<'b> Wave<'b> {
             _ => {
                 let name = match verb {
                     "wrxchg" => "swap",
-                    "cmpst" => "cmpswap",
+                    "cmpst" | "cmpstore" => "cmpswap",
                     _ => verb,
                 };
                 let (op, width) =
                     typed_atomic(name, Format::parse(rest.trim_start_matches("rtn_"))?)?;
-                // Unlike the other units, this one takes the expected value first.
-                let (data, expected) = if op == AtomicOp::CompareSwap {
-                    (ds.data1?, Some((ds.data0?, 0)))
-                } else {
-                    (ds.data0?, None)
+                let (data, expected) = match verb {
+                    "cmpst" => (ds.data1?, Some((ds.data0?, 0))),
+                    "cmpstore" => (ds.data0?, Some((ds.data1?, 0))),
+                    _ => (ds.data0?, None),
                 };
                 Action::Atomic { op, width, data, expected, into: ds.vdst }
             }
@@ -88,16 +102,42 @@ impl<'b> Wave<'b> {
         self.access_at(action, Space::Lds, address)
     }
 
-    /// Lanes that are switched off send 0.
-    fn shuffle(&mut self, verb: &str, ds: &Ds, address: Expr<'b>) -> Option<()> {
+    /// Adds or subtracts the number of lanes that are on, and gives them all what was there before.
+    fn count_lanes(&mut self, op: AtomicOp, ds: &Ds) -> Option<()> {
         let (exec, lane) = (self.exec(), self.lane_id());
-        let data = self.read_word(if verb == "swizzle" { ds.address? } else { ds.data0? }, 0)?;
-        // From gfx10 on the crossbar is 32 lanes wide, even for a wave of 64.
-        let addressed =
-            if self.generation() >= 10 { address.field(2, 5) | (lane & 32) } else { address >> 2 };
-        let value = match verb {
-            "swizzle" => exec.select(data, 0).shuffle(swizzled_lane(lane, ds.offset.into())),
-            "bpermute" => exec.select(data, 0).shuffle(addressed),
+        let access = Access {
+            space: Space::Lds,
+            width: Width::B32,
+            coherent: false,
+            half: None,
+            pc: self.pc,
+        };
+        let address = (self.registers.get(Register::M0) & 0xffff) + u32::from(ds.offset);
+        let leader = exec & lane.equals(lane.read_first(exec));
+        let old = self.b.inst(
+            Op::Atomic(op, access),
+            Type::B32,
+            &[leader, address, exec.ballot().popcount()],
+        );
+        self.write_words(ds.vdst?, 0, exec, old.read_first(exec))
+    }
+
+    /// Lanes that are switched off send 0, unless the name says to fetch from inactive ones.
+    fn shuffle(&mut self, name: &str, ds: &Ds, address: Expr<'b>) -> Option<()> {
+        let (exec, lane, source) = (self.exec(), self.lane_id(), ds.data0.or(ds.address)?);
+        let data = self.read_word(source, 0)?;
+        // On gfx10 and gfx11 the crossbar is 32 lanes wide, even for a wave of 64.
+        let addressed = if matches!(self.generation(), 10 | 11) {
+            address.field(2, 5) | (lane & 32)
+        } else {
+            address >> 2
+        };
+        let value = match name {
+            "swizzle_b32" => exec.select(data, 0).shuffle(swizzled_lane(lane, ds.offset.into())),
+            "bpermute_b32" => exec.select(data, 0).shuffle(addressed),
+            "bpermute_fi_b32" => {
+                self.registers.get(Wave::vector_register(source, 0)?).shuffle(addressed)
+            }
             _ => self.b.inst(Op::Scatter, Type::B32, &[exec, data, addressed]),
         };
         self.write_words(ds.vdst?, 0, exec, value)

@@ -5,10 +5,11 @@ mod flat;
 mod gws;
 mod lds;
 mod scalar;
+mod transpose;
 mod update;
 
 pub(crate) use buffer::SCRATCH_RESOURCE;
-use wave_decode::Operand;
+use wave_decode::{Isa, Operand, Policy};
 use wave_ir::{Access, AtomicOp, Expr, Op, Space, Type, Width};
 
 use self::update::Update;
@@ -34,13 +35,16 @@ struct Transfer {
 }
 
 impl Transfer {
-    /// From the end of an instruction's name, such as `dwordx2`, `sbyte_d16_hi` or `b128`.
+    /// From the end of an instruction's name, such as `dwordx2`, `sbyte_d16_hi`, `d16_hi_i8` or `b128`.
     fn parse(name: &str) -> Option<Transfer> {
-        let (size, part) = match name.split_once('_') {
-            None => (name, Part::Whole),
-            Some((size, "d16")) => (size, Part::Low),
-            Some((size, "d16_hi")) => (size, Part::High),
-            Some(_) => return None,
+        let name = name.trim_start_matches("addtid_");
+        let around = |mark: &str| {
+            name.strip_prefix(mark).or(name.strip_suffix(mark)).map(|size| size.trim_matches('_'))
+        };
+        let (size, part) = match (around("d16_hi"), around("d16")) {
+            (Some(size), _) => (size, Part::High),
+            (_, Some(size)) => (size, Part::Low),
+            _ => (name, Part::Whole),
         };
         let bytes = match size {
             "byte" | "ubyte" | "sbyte" | "b8" | "u8" | "i8" => 1,
@@ -81,7 +85,7 @@ enum Action {
         word: u32,
         coherent: bool,
     },
-    /// Each lane's word goes to LDS, in order, from `m0` and this offset on.
+    /// Each lane's words go to LDS, in order, from `m0` and this offset on.
     LoadToLds {
         transfer: Transfer,
         offset: i32,
@@ -110,23 +114,22 @@ impl Action {
         name: &str,
         data: Option<Operand>,
         into: Option<Operand>,
-        [glc, slc, scc]: [bool; 3],
+        policy: Policy,
         offset: i32,
     ) -> Option<Action> {
         Some(match name.split_once('_')? {
             ("load", size) => match (Transfer::parse(size.trim_start_matches("lds_"))?, into) {
-                // With the first two bits set, a load only asks not to be cached.
                 (transfer, Some(into)) => {
-                    Action::Load { transfer, into, word: 0, coherent: scc || glc && !slc }
+                    Action::Load { transfer, into, word: 0, coherent: policy.is_coherent() }
                 }
-                (transfer @ Transfer { bytes: ..=4, part: Part::Whole, .. }, None) => {
+                (transfer @ Transfer { part: Part::Whole, .. }, None) => {
                     Action::LoadToLds { transfer, offset }
                 }
                 _ => return None,
             },
             ("store", size) => Action::Store { transfer: Transfer::parse(size)?, from: data? },
             ("atomic", name) if let Some(update) = Update::parse(name) => {
-                Action::Update { update, data: data?, into: into.filter(|_| glc) }
+                Action::Update { update, data: data?, into: into.filter(|_| policy.returns()) }
             }
             ("atomic", name) => {
                 let (op, width) = match name.split_once('_') {
@@ -135,7 +138,13 @@ impl Action {
                     Some((op, format)) => typed_atomic(op, Format::parse(format)?)?,
                 };
                 let expected = (op == AtomicOp::CompareSwap).then_some((data?, width.bytes() / 4));
-                Action::Atomic { op, width, data: data?, expected, into: into.filter(|_| glc) }
+                Action::Atomic {
+                    op,
+                    width,
+                    data: data?,
+                    expected,
+                    into: into.filter(|_| policy.returns()),
+                }
             }
             _ => return None,
         })
@@ -209,9 +218,10 @@ impl<'b> Wave<'b> {
                 }
             }
             Action::LoadToLds { transfer, offset } => {
-                let value = load(transfer, 0, transfer.pieces(widest).next()?.1, false);
-                let address =
-                    (self.registers.get(Register::M0) & 0xffff) + offset + (self.lane_id() << 2);
+                let (m0, stride) =
+                    (self.registers.get(Register::M0), transfer.bytes.next_power_of_two().max(4));
+                let base =
+                    if self.program.isa == Isa::Gfx950 { m0.field(0, 18) } else { m0 & 0xffff };
                 let access = Access {
                     space: Space::Lds,
                     width: Width::B32,
@@ -219,7 +229,15 @@ impl<'b> Wave<'b> {
                     half: None,
                     pc,
                 };
-                b.effect(Op::Store(access), &[exec, address, value]);
+                let pieces = transfer
+                    .pieces(Width::B32)
+                    .map(|(piece, width)| (piece, load(transfer, piece, width, false)));
+                for (piece, value) in pieces.collect::<Vec<_>>() {
+                    b.effect(
+                        Op::Store(access),
+                        &[exec, base + offset + self.lane_id() * stride + piece, value],
+                    );
+                }
             }
             Action::Update { update, data, into } => {
                 let (data, [seen, is_pending]) =

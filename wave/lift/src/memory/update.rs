@@ -12,6 +12,8 @@ pub(super) enum Update {
     AddBf16s,
     /// Stops at zero.
     SubtractClamped,
+    /// Leaves alone what is too small.
+    SubtractIfAble,
     SubtractFromData,
 }
 
@@ -21,7 +23,8 @@ impl Update {
         Some(match &*name.replace("_rtn", "") {
             "pk_add_f16" => Update::AddHalves,
             "pk_add_bf16" => Update::AddBf16s,
-            "csub" => Update::SubtractClamped,
+            "csub" | "csub_u32" => Update::SubtractClamped,
+            "cond_sub_u32" => Update::SubtractIfAble,
             "rsub_u32" => Update::SubtractFromData,
             _ => return None,
         })
@@ -37,6 +40,7 @@ impl Update {
             }),
             Update::AddBf16s => on_halves(|x, y| to_bf16((x << 16).fadd(y << 16))),
             Update::SubtractClamped => old - data.umin(old),
+            Update::SubtractIfAble => old.ult(data).select(old, old - data),
             Update::SubtractFromData => data - old,
         }
     }

@@ -5,6 +5,7 @@ use wave_ir::{Expr, Type};
 use super::Valu;
 use super::float::exponent;
 use crate::format::Format;
+use crate::rounding;
 
 /// The exponent's bias, the power by which operands are scaled, and the quotient's exponent from which they are.
 fn limits(ty: Type) -> (i32, i32, i32) {
@@ -55,13 +56,13 @@ impl<'b> Valu<'_, 'b> {
                 let head = z.fmul(down);
                 let small = x.fma(y, head.fma(-up, z)).fma(down, head);
                 let scaled = exponent(z).ult(bias + 1).select(small, x.fma(y, z).fmul(up));
-                let quotient = self.rounded(format, is_scaled.select(scaled, x.fma(y, z)))?;
+                let quotient = self.rounded(format, is_scaled.select(scaled, x.fma(y, z)));
                 self.wave.quotients.insert(quotient.value());
                 self.write(format.bits, quotient)
             }
             "fixup" | "fixup_legacy" => {
                 self.keeps_other_half &= step == "fixup";
-                let exact = z.fdiv(y);
+                let exact = rounding::divide(self.rounding(format), z, y);
                 // The whole sequence exists to give the correctly rounded quotient, and without it the rest is dead.
                 let estimate = self.plain_source(0, format)?;
                 if self.wave.quotients.contains(&estimate.value()) {

@@ -1,10 +1,11 @@
 //! Float arithmetic. An `f16` is computed as an `f32`, which rounds the same for all but a fused multiply-add.
 
+use amd_common::descriptor::RoundMode;
 use wave_ir::{Alu, Expr, Type};
 
 use super::Valu;
-use crate::bits;
 use crate::format::Format;
+use crate::{bits, rounding};
 
 /// The first 1,201 bits of 2 / pi.
 const TWO_OVER_PI: [u64; 19] = [
@@ -101,6 +102,13 @@ pub(super) fn extremum<'b>(stem: &str, format: Format, operands: &[Expr<'b>]) ->
         ("max", &[x, y]) => format.max(x, y),
         ("min3", &[x, y, z]) => format.min(format.min(x, y), z),
         ("max3", &[x, y, z]) => format.max(format.max(x, y), z),
+        ("minmax", &[x, y, z]) => format.max(format.min(x, y), z),
+        ("maxmin", &[x, y, z]) => format.min(format.max(x, y), z),
+        // These give a NaN if any operand is one.
+        _ if stem.contains("imum") => {
+            let any_nan = operands.iter().map(|x| x.is_nan()).reduce(|any, is_nan| any | is_nan)?;
+            extremum(&stem.replace("imum", ""), format, operands)?.unless(any_nan, f64::NAN)
+        }
         ("med3", &[x, y, z]) => {
             let median = format.max(format.min(x, y), format.min(format.max(x, y), z));
             if format.is_float() {
@@ -117,30 +125,35 @@ pub(super) fn extremum<'b>(stem: &str, format: Format, operands: &[Expr<'b>]) ->
 pub(super) fn arithmetic<'b>(
     stem: &str,
     format: Format,
+    mode: RoundMode,
     operands: &[Expr<'b>],
 ) -> Option<Expr<'b>> {
     let is_double = format == Format::F64;
     Some(match (stem, operands) {
-        ("add", &[x, y]) => x.fadd(y),
-        ("sub", &[x, y]) | ("subrev", &[y, x]) => x.fsub(y),
-        ("mul", &[x, y]) => x.fmul(y),
+        ("add", &[x, y]) => rounding::add(mode, x, y),
+        ("sub", &[x, y]) | ("subrev", &[y, x]) => rounding::subtract(mode, x, y),
+        ("mul", &[x, y]) => rounding::multiply(mode, x, y),
         // Zero times anything is zero.
         ("mul_legacy" | "fma_legacy" | "mad_legacy", &[x, y, ref addend @ ..]) => {
             let factors = [x, y].map(|factor| factor.unless(x.feq(0.0) | y.feq(0.0), 0));
-            arithmetic(&stem[..3], format, &[&factors, addend].concat())?
+            arithmetic(&stem[..3], format, mode, &[&factors, addend].concat())?
         }
-        ("fma", &[x, y, z]) if format == Format::F16 => x
+        ("fma", &[x, y, z]) if format == Format::F16 && mode == RoundMode::NearestEven => x
             .builder()
             .alu(Alu::HalfFma, &[x, y, z].map(|x| x.unary(Alu::F32ToF16)))
             .unary(Alu::F16ToF32),
-        ("fma", &[x, y, z]) => x.fma(y, z),
+        ("fma", &[x, y, z]) => rounding::fma(mode, x, y, z),
         // This one rounds twice, and has no denormals in any mode.
         ("mad", &[x, y, z]) => {
             let stored = |x: Expr<'b>| match format {
-                Format::F16 => flushed(format, x.unary(Alu::F32ToF16)).unary(Alu::F16ToF32),
+                Format::F16 => flushed(format, rounding::to_half(mode, x)).unary(Alu::F16ToF32),
                 _ => flushed(format, x),
             };
-            stored(stored(stored(x).fmul(stored(y))).fadd(stored(z)))
+            stored(rounding::add(
+                mode,
+                stored(rounding::multiply(mode, stored(x), stored(y))),
+                stored(z),
+            ))
         }
         ("trunc", &[x]) => x.unary(Alu::Trunc),
         ("floor", &[x]) => x.unary(Alu::Floor),
@@ -148,7 +161,7 @@ pub(super) fn arithmetic<'b>(
         ("rndne", &[x]) => x.unary(Alu::RoundEven),
         ("fract", &[x]) => {
             let below_one = x.like(1.0 - 0.5f64.powi(fraction_bits(format.bits) as i32 + 1));
-            let fraction = x.fsub(x.unary(Alu::Floor));
+            let fraction = rounding::subtract(mode, x, x.unary(Alu::Floor));
             fraction.unless(below_one.flt(fraction), below_one)
         }
         ("frexp_mant", &[x]) => split(x).0,
@@ -162,12 +175,13 @@ pub(super) fn arithmetic<'b>(
         ("log", &[x]) => x.unary(Alu::Log2),
         ("sin", &[x]) => x.unary(Alu::Sin),
         ("cos", &[x]) => x.unary(Alu::Cos),
+        (_, &[x, y, z]) if stem.starts_with("cube") => super::cube::coordinate(stem, [x, y, z])?,
         _ => return extremum(stem, format, operands),
     })
 }
 
 /// C's `frexp`: the fraction from a half up to one, and the exponent. Zero, infinity and NaN stay, with exponent 0.
-fn split(x: Expr<'_>) -> (Expr<'_>, Expr<'_>) {
+pub(crate) fn split(x: Expr<'_>) -> (Expr<'_>, Expr<'_>) {
     let bits = x.ty().bits();
     let half = x.like(0.5);
     let is_denormal = exponent(x).equals(0);
@@ -195,6 +209,7 @@ fn two_over_pi_segment<'b>(x: Expr<'b>, segment: Expr<'b>) -> Expr<'b> {
 
 impl<'b> Valu<'_, 'b> {
     pub(super) fn float(&mut self, stem: &str, format: Format) -> Option<()> {
+        let mode = self.rounding(format);
         let value = match stem {
             "pack_b32" => {
                 let packed =
@@ -205,9 +220,10 @@ impl<'b> Valu<'_, 'b> {
                 let (_, power) = split(self.source(0, format)?);
                 return self.write(format.bits.min(32), power);
             }
-            "ldexp" => self
-                .source(0, format)?
-                .ldexp(self.source(1, Format::I32.with_bits(format.bits.min(32)))?),
+            "ldexp" => {
+                let power = self.source(1, Format::I32.with_bits(format.bits.min(32)))?;
+                rounding::ldexp(mode, self.source(0, format)?, power)
+            }
             "trig_preop" => {
                 two_over_pi_segment(self.source(0, format)?, self.source(1, Format::U32)?)
             }
@@ -218,10 +234,14 @@ impl<'b> Valu<'_, 'b> {
             }
             "fmac" | "mac" | "fmac_legacy" | "mac_legacy" => {
                 self.keeps_other_half = true;
-                let old = self.old_result(format.ty())?;
                 let operands =
-                    [self.source(0, format)?, self.source(1, format)?, self.number(format, old)?];
-                arithmetic(&stem.replace("fmac", "fma").replace("mac", "mad"), format, &operands)?
+                    [self.source(0, format)?, self.source(1, format)?, self.accumulator(format)?];
+                arithmetic(
+                    &stem.replace("fmac", "fma").replace("mac", "mad"),
+                    format,
+                    mode,
+                    &operands,
+                )?
             }
             _ => {
                 let stem = match stem {
@@ -231,7 +251,7 @@ impl<'b> Valu<'_, 'b> {
                 };
                 let operands: Option<Vec<_>> =
                     (0..self.operands.sources.len()).map(|i| self.source(i, format)).collect();
-                arithmetic(stem, format, &operands?)?
+                arithmetic(stem, format, mode, &operands?)?
             }
         };
         self.result(format, value)

@@ -1,6 +1,7 @@
 //! Integer arithmetic, bit operations and moves.
 
-use wave_ir::{Alu, Expr, Type};
+use wave_decode::Alu as Operands;
+use wave_ir::{Alu, Expr};
 
 use super::{DESTINATION, Valu};
 use crate::bits;
@@ -37,15 +38,6 @@ pub(super) fn clamped<'b>(stem: &str, format: Format, operands: &[Expr<'b>]) -> 
     }
 }
 
-/// `x + y` or `x - y` in 32 bits, or the nearest number that fits.
-fn saturating<'b>(op: Alu, format: Format, x: Expr<'b>, y: Expr<'b>) -> Expr<'b> {
-    if format.is_signed() {
-        let (result, overflows) = bits::with_signed_overflow(op, x, y);
-        return result.unless(overflows, x.ashr(31) ^ i32::MAX);
-    }
-    if op == Alu::Add { x + y.umin(!x) } else { x - y.umin(x) }
-}
-
 /// One byte of `v_perm`'s result: a byte of the pair, a byte's sign spread out, or a constant.
 fn permuted_byte<'b>(high: Expr<'b>, low: Expr<'b>, selector: Expr<'b>) -> Expr<'b> {
     let word = |which: u32| (selector & which).equals(0).select(low, high);
@@ -58,6 +50,24 @@ fn permuted_byte<'b>(high: Expr<'b>, low: Expr<'b>, selector: Expr<'b>) -> Expr<
 /// The low word of `high:low` shifted right by up to 31.
 fn funnel<'b>(high: Expr<'b>, low: Expr<'b>, count: Expr<'b>) -> Expr<'b> {
     (low >> count) | ((high << 1) << !count)
+}
+
+/// The bitwise function whose results, for operands from all clear to all set, are the bits of `table`.
+fn by_truth_table<'b>(table: u8, operands: &[Expr<'b>]) -> Expr<'b> {
+    let (first, half) = (operands[0], 1 << (operands.len() - 1));
+    let all = (1 << half) - 1;
+    let (if_clear, if_set) = (table & all, table >> half & all);
+    let of_rest = |table: u8| match table {
+        0 => first.like(0),
+        _ if table == all => first.like(-1),
+        _ => by_truth_table(table, &operands[1..]),
+    };
+    match (if_clear, if_set) {
+        _ if if_clear == if_set => of_rest(if_clear),
+        _ if if_clear ^ if_set == all => first ^ of_rest(if_clear),
+        _ if if_set == all => first | of_rest(if_clear),
+        _ => (first & of_rest(if_set)) | (!first & of_rest(if_clear)),
+    }
 }
 
 /// `x`, without the bytes that are zero in `y`.
@@ -78,7 +88,6 @@ fn sum_of_distances<'b>(width: u32, x: Expr<'b>, y: Expr<'b>, sum: Expr<'b>) -> 
 impl<'b> Valu<'_, 'b> {
     pub(super) fn integer(&mut self, stem: &str, format: Format) -> Option<()> {
         let stem = match stem {
-            "add_nc" | "sub_nc" | "subrev_nc" => &stem[..stem.len() - 3],
             "mad_legacy" => {
                 self.keeps_other_half = false;
                 "mad"
@@ -101,13 +110,19 @@ impl<'b> Valu<'_, 'b> {
                 let (if_clear, if_set) =
                     (self.source_bits(0, format)?, self.source_bits(1, format)?);
                 let chosen = self.mask_source(2)?.select(if_set, if_clear);
-                self.write(32, chosen)
+                self.write(format.bits, chosen)
             }
             "swap" => {
-                let (old, new) = (self.old_result(Type::B32)?, self.source(0, format)?);
-                self.wave.write_words(self.operands.sources[0].operand, 0, self.writers, old)?;
-                self.write(32, new)
+                let (old, new) = (self.accumulator(format)?, self.source(0, format)?);
+                self.write(format.bits, new)?;
+                let reversed = Operands {
+                    dst: Some(self.operands.sources[0].operand),
+                    op_sel: (self.operands.op_sel & 1) << DESTINATION,
+                    ..Operands::default()
+                };
+                Valu::new(self.wave, &reversed, self.encoding).write(format.bits, old)
             }
+            "qsad_pk_u16" | "mqsad_pk_u16" | "mqsad_u32" => self.sliding_distances(stem),
             "movrels" | "movreld" | "movrelsd" => {
                 let indexed =
                     u8::from(stem != "movreld") | u8::from(stem != "movrels") << DESTINATION;
@@ -138,20 +153,38 @@ impl<'b> Valu<'_, 'b> {
         let sources = &sources[..self.operands.sources.len()];
         let word = match (stem, sources) {
             ("add", &[x, y]) if self.operands.clamp && format.bits == 32 => {
-                saturating(Alu::Add, format, x, y)
+                bits::saturating(Alu::Add, format, x, y)
             }
             ("sub", &[x, y]) | ("subrev", &[y, x]) if self.operands.clamp && format.bits == 32 => {
-                saturating(Alu::Sub, format, x, y)
+                bits::saturating(Alu::Sub, format, x, y)
             }
             _ if self.operands.clamp => return Some((16, clamped(stem, format, sources)?)),
+            ("ashr_pk_i8" | "ashr_pk_u8", &[x, y, count]) => {
+                let byte = Format::parse(&stem[8..])?;
+                let [low, high] = [x, y].map(|x| byte.saturate(x.ashr(count)) & 0xff);
+                return Some((16, low | (high << 8)));
+            }
+            // From gfx11 on, the count is half a register.
+            ("alignbit" | "alignbyte", &[high, low, count]) if self.operands.op_sel & !4 == 0 => {
+                let count = count >> (4 * u32::from(self.operands.op_sel));
+                funnel(high, low, if stem == "alignbyte" { count << 3 } else { count })
+            }
             _ if self.operands.op_sel != 0 && format.bits != 16 => return None,
-            ("mov" | "accvgpr_read" | "accvgpr_write" | "accvgpr_mov", &[x]) => x,
-            ("not", &[x]) => !x,
+            ("mov" | "accvgpr_read" | "accvgpr_write" | "accvgpr_mov", &[x]) => {
+                return Some((format.bits, x));
+            }
+            ("not", &[x]) => return Some((format.bits, !x)),
+            ("and" | "or" | "xor" | "xnor", &[x, y]) => {
+                return Some((format.bits, bits::logic(stem, x, y)?));
+            }
+            ("bitop3", &[x, y, z]) => {
+                return Some((format.bits, by_truth_table(self.operands.simm16 as u8, &[x, y, z])));
+            }
+            ("prng", &[x]) => bits::next_random(x),
             ("bfrev", &[x]) => x.unary(Alu::BitReverse),
             ("ffbh", &[x]) if format.is_signed() => bits::find_sign_change(x),
             ("ffbh", &[x]) => bits::find_bit(Alu::Clz, x),
             ("ffbl", &[x]) => bits::find_bit(Alu::Ctz, x),
-            ("and" | "or" | "xor" | "xnor", &[x, y]) => bits::logic(stem, x, y)?,
             ("bcnt_u32", &[x, y]) => x.popcount() + y,
             ("bfm", &[width, offset]) => bits::low_mask(width, width) << offset,
             ("mul_u32" | "mul_i32", &[x, y]) => x * y,
@@ -167,8 +200,6 @@ impl<'b> Valu<'_, 'b> {
             ("add_lshl", &[x, y, z]) => (x + y) << z,
             ("bfe", &[x, offset, width]) => bits::extract(format, x, offset, width & 31),
             ("bfi", &[mask, x, y]) => (mask & x) | (!mask & y),
-            ("alignbit", &[high, low, count]) => funnel(high, low, count),
-            ("alignbyte", &[high, low, count]) => funnel(high, low, count << 3),
             ("perm", &[high, low, selectors]) => {
                 [0, 8, 16, 24].into_iter().fold(self.b.b32(0), |word, offset| {
                     word | (permuted_byte(high, low, selectors.field(offset, 8)) << offset)
@@ -178,7 +209,10 @@ impl<'b> Valu<'_, 'b> {
             ("msad", &[x, y, sum]) => sum_of_distances(8, masked_by(x, y), y, sum),
             ("sat_pk_u8", &[x]) => {
                 let [low, high] = [x, x >> 16].map(|half| Format::U8.saturate(format.extend(half)));
-                low | (high << 8)
+                return Some((
+                    if self.wave.generation() >= 11 { 16 } else { 32 },
+                    low | (high << 8),
+                ));
             }
             ("sad_hi", &[x, y, sum]) => (sum_of_distances(8, x, y, x.like(0)) << 16) + sum,
             ("lerp", &[x, y, round]) => {
@@ -191,6 +225,37 @@ impl<'b> Valu<'_, 'b> {
             _ => return Some((format.bits, arithmetic(stem, format, sources)?)),
         };
         Some((32, word))
+    }
+
+    /// The sums of the distances between the bytes of a word and each run of four bytes in two words.
+    fn sliding_distances(&mut self, stem: &str) -> Option<()> {
+        let (window, reference) =
+            (self.source(0, Format::U32.with_bits(64))?, self.source(1, Format::U32)?);
+        let (dst, addends) = (
+            self.operands.dst?,
+            self.operands.sources.get(2).filter(|_| !self.operands.clamp)?.operand,
+        );
+        let distance = |place: u32, sum| {
+            let bytes = (window >> (8 * place)).lo();
+            sum_of_distances(
+                8,
+                if stem.starts_with('m') { masked_by(bytes, reference) } else { bytes },
+                reference,
+                sum,
+            )
+        };
+        let words: Vec<_> = if stem.ends_with("u32") {
+            (0..4)
+                .map(|place| Some(distance(place, self.wave.read_word(addends, place)?)))
+                .collect::<Option<_>>()?
+        } else {
+            let sums = self.source(2, Format::U32.with_bits(64))?;
+            let half = |place| distance(place, (sums >> (16 * place)).lo());
+            vec![bits::pack_halves(half(0), half(1)), bits::pack_halves(half(2), half(3))]
+        };
+        (0..)
+            .zip(words)
+            .try_for_each(|(index, word)| self.wave.write_words(dst, index, self.writers, word))
     }
 
     fn with_carry(&mut self, op: Alu, reversed: bool) -> Option<()> {

@@ -76,10 +76,42 @@ impl<'b> Valu<'_, 'b> {
         self.gather(operand, ty, dpp_lanes(dpp.control, lane), dpp.fetch_inactive, zero_fills)
     }
 
+    pub(super) fn permute_lanes(&mut self, stem: &str) -> Option<()> {
+        let (dst, source, lane) =
+            (self.operands.dst?, self.operands.sources.first()?.operand, self.wave.lane_id());
+        let column = match stem {
+            "permlane64" if self.b.wave_size() == 32 => return Some(()),
+            "permlane64" => {
+                let value = self.whole_register(source, 0)?.shuffle(lane ^ 32);
+                return self.write(32, value);
+            }
+            // The upper of each two rows or halves of the destination changes places with the lower of the source's.
+            "permlane16_swap" | "permlane32_swap" => {
+                let size = if stem == "permlane16_swap" { 16 } else { 32 };
+                let is_lower = (lane & size).equals(0);
+                let upper = self.whole_register(dst, 0)?.shuffle(lane ^ size);
+                let lower = self.whole_register(source, 0)?.shuffle(lane ^ size);
+                self.wave.write_words(dst, 0, self.exec & !is_lower, lower)?;
+                return self.wave.write_words(source, 0, self.exec & is_lower, upper);
+            }
+            "permlane16_var" | "permlanex16_var" => self.plain_source(1, Format::U32)?,
+            _ => {
+                let mut word = |index: usize| {
+                    self.wave.read_uniform(self.operands.sources.get(index)?.operand, Type::B32)
+                };
+                (word(1)?.pack(word(2)?) >> (lane << 2)).lo()
+            }
+        };
+        let row = (lane & !15) ^ if stem.starts_with("permlanex") { 16 } else { 0 };
+        let (lanes, flags) = ((row | (column & 15), self.b.bool(true)), self.operands.op_sel);
+        let value = self.gather(source, Type::B32, lanes, flags & 1 != 0, flags & 2 != 0)?;
+        self.write(32, value)
+    }
+
     pub(super) fn across_lanes(&mut self, stem: &str) -> Option<()> {
         let (dst, lane) = (self.operands.dst?, self.wave.lane_id());
         let operand = |index: usize| self.operands.sources.get(index).map(|source| source.operand);
-        let (first, second, third) = (operand(0)?, operand(1), operand(2));
+        let (first, second) = (operand(0)?, operand(1));
         match stem {
             "readlane" => {
                 let value = self
@@ -95,23 +127,6 @@ impl<'b> Valu<'_, 'b> {
                 let target = self.wave.read_uniform(second?, Type::B32)? & (self.b.wave_size() - 1);
                 let value = self.wave.read_uniform(first, Type::B32)?;
                 self.wave.write_words(dst, 0, lane.equals(target), value)
-            }
-            "permlane16" | "permlanex16" => {
-                let table = self
-                    .wave
-                    .read_uniform(second?, Type::B32)?
-                    .pack(self.wave.read_uniform(third?, Type::B32)?);
-                let row = (lane & !15) ^ if stem == "permlanex16" { 16 } else { 0 };
-                let lanes = row | ((table >> (lane << 2)).lo() & 15);
-                let flags = self.operands.op_sel;
-                let value = self.gather(
-                    first,
-                    Type::B32,
-                    (lanes, self.b.bool(true)),
-                    flags & 1 != 0,
-                    flags & 2 != 0,
-                )?;
-                self.write(32, value)
             }
             "mbcnt_lo_u32" | "mbcnt_hi_u32" => {
                 let (mask, sum) = (self.source(0, Format::U32)?, self.source(1, Format::U32)?);

@@ -1,18 +1,26 @@
 //! Vector ALU instructions: their operands with every modifier, and the way to each family's meanings.
 
 mod convert;
+mod cube;
 mod division;
+mod dot;
 mod float;
 mod integer;
 mod lanes;
 mod matrix;
 mod packed;
+mod small;
 
+pub(crate) use float::split;
+
+use amd_common::descriptor::RoundMode;
 use wave_decode::{Alu as Operands, DstUnused, Encoding, Omod, Operand, Select};
 use wave_ir::{Alu, Builder, Expr, Type};
 
 use crate::format::Format;
 use crate::registers::Register;
+use crate::rounding;
+use crate::small_float::to_bf16;
 use crate::wave::Wave;
 
 /// One vector instruction that is being lifted.
@@ -20,6 +28,7 @@ pub(crate) struct Valu<'w, 'b> {
     b: &'b Builder,
     wave: &'w mut Wave<'b>,
     operands: &'w Operands,
+    encoding: Encoding,
     exec: Expr<'b>,
     /// The lanes that write: EXEC, less those that DPP switches off.
     writers: Expr<'b>,
@@ -56,33 +65,40 @@ impl<'w, 'b> Valu<'w, 'b> {
         // SDWA says for itself what becomes of the rest of the register.
         let is_sdwa = matches!(encoding, Encoding::Vop1Sdwa | Encoding::Vop2Sdwa);
         let keeps_other_half = !is_sdwa && (wave.generation() >= 10 || operands.sources.len() == 3);
-        Valu { b: wave.b, wave, operands, exec, writers: exec, keeps_other_half, indexing }
+        Valu {
+            b: wave.b,
+            wave,
+            operands,
+            encoding,
+            exec,
+            writers: exec,
+            keeps_other_half,
+            indexing,
+        }
     }
 
-    /// Lifts the instruction whose name, after `v_`, is `name`.
+    /// Lifts the instruction whose name, after `v_`, is `name`. The scalar unit's float instructions come here too.
     pub(crate) fn execute(mut self, name: &str) -> Option<()> {
-        if name == "nop" {
-            return Some(());
-        }
         match name.split_once('_')? {
             ("cvt", name) => return self.convert(name),
-            ("mfma", name) => return self.matrix(name, false),
-            ("smfmac", name) => return self.matrix(name, true),
+            (family @ ("mfma" | "smfmac" | "wmma" | "swmmac"), name) => {
+                return self.matrix(family, name);
+            }
+            (product, formats) if product.starts_with("dot") => {
+                return self.dot_product(product, formats);
+            }
             _ => {}
         }
         let (stem, format) = Format::split(name)?;
         match stem.split_once('_').unwrap_or((stem, "")) {
             (kind @ ("cmp" | "cmpx"), relation) => self.compare(relation, format, kind == "cmpx"),
             ("pk", stem) => self.packed(stem, format),
-            (product, _) if product.starts_with("dot") => self.dot_product(product, format),
             (step @ ("fma" | "mad"), mix @ ("mix" | "mixlo" | "mixhi")) => {
                 self.mixed_fma(step, mix)
             }
             ("div", step) => self.division_step(step, format),
-            (
-                "readlane" | "readfirstlane" | "writelane" | "permlane16" | "permlanex16" | "mbcnt",
-                _,
-            ) => self.across_lanes(stem),
+            ("readlane" | "readfirstlane" | "writelane" | "mbcnt", _) => self.across_lanes(stem),
+            _ if stem.starts_with("permlane") => self.permute_lanes(stem),
             _ if format.is_float() => self.float(stem, format),
             _ => self.integer(stem, format),
         }
@@ -90,11 +106,17 @@ impl<'w, 'b> Valu<'w, 'b> {
 
     fn compare(&mut self, relation: &str, format: Format, sets_exec: bool) -> Option<()> {
         let holds = if relation == "class" {
-            float::is_in_class(format, self.source_bits(0, format)?, self.source(1, Format::U32)?)
+            float::is_in_class(
+                format,
+                self.source_bits(0, format)?,
+                self.source(1, Format::U32.with_bits(format.bits.min(32)))?,
+            )
         } else {
             format.compare(relation, self.source(0, format)?, self.source(1, format)?)?
         };
-        if sets_exec {
+        if self.encoding == Encoding::Sopc {
+            self.wave.registers.set(Register::SCC, holds);
+        } else if sets_exec {
             self.wave.registers.set(Register::EXEC, holds & self.writers);
         }
         self.operands.dst.map_or(Some(()), |dst| self.write_mask(dst, holds))
@@ -153,18 +175,25 @@ impl<'w, 'b> Valu<'w, 'b> {
     }
 
     /// Bits of `format` as a number to compute with: an `f16` as an `f32`, a narrow integer extended.
-    fn number(&self, format: Format, bits: Expr<'b>) -> Option<Expr<'b>> {
+    fn number(&self, format: Format, bits: Expr<'b>) -> Expr<'b> {
         if !format.is_float() {
-            return Some(format.extend(bits));
+            return format.extend(bits);
         }
-        let flush = self.wave.mode.floats(format.bits)?.flush_inputs;
+        if format == Format::BF16 {
+            return bits << 16;
+        }
+        let flush = self.wave.mode.floats(format.bits).flush_inputs;
         let bits = if flush { float::flushed(format, bits) } else { bits };
-        Some(if format == Format::F16 { bits.unary(Alu::F16ToF32) } else { bits })
+        if format == Format::F16 { bits.unary(Alu::F16ToF32) } else { bits }
+    }
+
+    fn rounding(&self, format: Format) -> RoundMode {
+        self.wave.mode.floats(format.bits).rounding
     }
 
     fn source(&mut self, index: usize, format: Format) -> Option<Expr<'b>> {
         let bits = self.source_bits(index, format)?;
-        self.number(format, bits)
+        Some(self.number(format, bits))
     }
 
     /// A source that is a lane mask.
@@ -177,14 +206,23 @@ impl<'w, 'b> Valu<'w, 'b> {
         self.wave.read_words(self.operands.dst?, 0, ty)
     }
 
+    /// The number that the destination holds now, for an instruction that adds to it.
+    fn accumulator(&mut self, format: Format) -> Option<Expr<'b>> {
+        let is_high = format.bits == 16 && self.operands.op_sel >> DESTINATION & 1 != 0;
+        let bits = self.old_result(format.ty())? >> if is_high { 16 } else { 0 };
+        Some(self.number(format, bits))
+    }
+
     /// The reverse of [`Valu::number`], with the output modifiers.
-    fn rounded(&self, format: Format, mut value: Expr<'b>) -> Option<Expr<'b>> {
+    fn rounded(&self, format: Format, mut value: Expr<'b>) -> Expr<'b> {
         let (mode, clamp) = (self.wave.mode, self.operands.clamp);
         if !format.is_float() {
-            return Some(if clamp && format.bits < 32 { format.saturate(value) } else { value });
+            return if clamp && format.bits < 32 { format.saturate(value) } else { value };
         }
-        let flush = mode.floats(format.bits)?.flush_results;
-        // The hardware ignores the factor unless it is also free to flush. It loses the sign of a zero.
+        // Before gfx12 the hardware ignores the factor unless it is also free to flush. It loses the sign of a zero.
+        let is_gfx12 = self.wave.generation() >= 12;
+        let flush = mode.floats(format.bits).flush_results
+            || (is_gfx12 && self.operands.omod != Omod::None);
         if flush && !mode.is_ieee() {
             value = match self.operands.omod {
                 Omod::None => value,
@@ -195,25 +233,32 @@ impl<'w, 'b> Valu<'w, 'b> {
         }
         if clamp {
             let clamped = value.like(0.0).flt(value).select(value.fmin(1.0), 0);
-            value = if mode.clamps_nan_to_zero() {
+            value = if is_gfx12 || mode.clamps_nan_to_zero() {
                 clamped
             } else {
                 clamped.unless(value.is_nan(), value)
             };
         }
-        let bits = if format == Format::F16 { value.unary(Alu::F32ToF16) } else { value };
-        Some(if flush { float::flushed(format, bits) } else { bits })
+        let bits = match format {
+            Format::BF16 => return to_bf16(value),
+            Format::F16 => rounding::to_half(self.rounding(format), value),
+            _ => value,
+        };
+        if flush { float::flushed(format, bits) } else { bits }
     }
 
     /// Writes a number of `format`.
     fn result(&mut self, format: Format, value: Expr<'b>) -> Option<()> {
-        self.write(format.bits, self.rounded(format, value)?)
+        self.write(format.bits, self.rounded(format, value))
     }
 
     /// Writes the lowest `width` bits of `bits` to the part of the destination that the instruction selects.
     fn write(&mut self, width: u32, bits: Expr<'b>) -> Option<()> {
         let (dst, operands) = (self.operands.dst?, self.operands);
         let bits = if width == 16 { bits & 0xffff } else { bits };
+        if let Operand::Scalar(_) = dst {
+            return self.wave.write_uniform(dst, Some(bits).filter(|bits| bits.is_uniform())?);
+        }
         let (select, unused) = match operands.dst_sel {
             Select::Dword if width == 16 && operands.op_sel >> DESTINATION & 1 != 0 => {
                 (Select::Word1, DstUnused::Preserve)

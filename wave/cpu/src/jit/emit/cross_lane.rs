@@ -1,9 +1,13 @@
 //! Operations across lanes. Their sources are complete in memory, from an earlier slice loop.
 
-use wave_ir::{Op, Value};
+use std::mem::offset_of;
+
+use wave_ir::{Op, Product, Type, Value};
 
 use super::Emitter;
-use super::text::{I1, I32, Operand, Ty};
+use super::text::{I1, I32, I64, Operand, Ty};
+use crate::jit::host::{self, Services};
+use crate::product;
 
 impl Emitter<'_> {
     /// `source` in `lanes`, which is one lane's number or a vector of them.
@@ -78,6 +82,38 @@ impl Emitter<'_> {
         let (received, place) =
             (self.text.load(whole, results), self.lane_pointer(value, I32.constant(0)));
         self.text.store(received, place);
+    }
+
+    /// Where the slice's lanes of the value at `offset` in the stage are.
+    fn staged(&mut self, ty: Type, offset: usize) -> Operand {
+        let stage = self.buffer("stage", self.stage_bytes);
+        let array = self.text.offset(stage, offset as u64);
+        self.text.element(Ty::int(ty.bits()), array, self.first_lane)
+    }
+
+    pub(super) fn product(&mut self, value: Value, product: Product) {
+        let (args, wave_size) = (&self.function[value].args, self.function.wave_size());
+        self.for_each_slice(false, |this| {
+            for (index, &arg) in args.iter().enumerate() {
+                let place = this
+                    .staged(product.ty(), product::operand_offset(product.ty(), wave_size, index));
+                let vector = this.vector(arg);
+                this.text.store(vector, place);
+            }
+        });
+        let (service, stage) =
+            (self.text.service(offset_of!(Services, multiply)), self.staged(product.ty(), 0));
+        let code = I64.constant(host::encode_product(product));
+        self.text.line(format_args!("call void {service:#}({code}, i32 {wave_size}, {stage})"));
+    }
+
+    pub(super) fn item(&mut self, value: Value, item: u8) -> Operand {
+        let Op::Product(product) = self.function[self.function[value].args[0]].op else {
+            unreachable!("the verifier checks that an item is of a product")
+        };
+        let place = self
+            .staged(product.ty(), product::item_offset(product, self.function.wave_size(), item));
+        self.text.load(self.slice_type(value), place)
     }
 
     pub(super) fn array_element(&mut self, ty: Ty, array: Operand, index: Operand) -> Operand {

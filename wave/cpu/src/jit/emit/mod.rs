@@ -65,6 +65,7 @@ pub(super) fn emit(plan: &Plan<'_>, waves: u32, isa: VectorIsa, host: VectorIsa)
         is_unoptimised: plan.facts.addresses.iter().filter(is_on_stack).count()
             > MAX_STACK_ACCESSES,
         private_bytes: 0,
+        stage_bytes: crate::product::stage_bytes(function),
         function,
         facts: &plan.facts,
         storage: &plan.storage,
@@ -125,6 +126,8 @@ struct Emitter<'p> {
     is_unoptimised: bool,
     text: Text,
     private_bytes: u64,
+    /// The room that matrix products need.
+    stage_bytes: usize,
 
     stack_arrays: Vec<Operand>,
     /// Where each block starts.
@@ -244,6 +247,7 @@ impl Emitter<'_> {
             op if op.pauses() => return self.pause(value),
             Op::Fence => return self.text.line(format_args!("fence seq_cst")),
             Op::Scatter => return self.scatter(value),
+            Op::Product(product) => return self.product(value, product),
             Op::Load(_) => self.access(value),
             Op::Clock => {
                 let clock = self.text.service(offset_of!(Services, clock));

@@ -89,6 +89,7 @@ impl Emitter<'_> {
     fn lane_step(&mut self, value: Value) {
         let results = match self.function[value].op {
             Op::Load(_) | Op::Store(_) | Op::Atomic(..) => self.access(value),
+            Op::Item(item) => vec![self.item(value, item)],
             Op::Shuffle => vec![self.shuffle(value)],
             Op::Prefetch => return self.prefetch(value),
             _ => vec![self.compute(value)],

@@ -17,7 +17,7 @@ pub(in crate::jit) struct Region {
 
 /// Whether `op` needs all lanes of the wave to be in step.
 pub(super) fn needs_whole_wave(op: Op) -> bool {
-    matches!(op, Op::Ballot | Op::Any | Op::ReadLane | Op::ReadFirst | Op::Scatter)
+    matches!(op, Op::Ballot | Op::Any | Op::ReadLane | Op::ReadFirst | Op::Scatter | Op::Product(_))
         || ends_slices(op)
 }
 

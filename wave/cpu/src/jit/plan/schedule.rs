@@ -104,7 +104,7 @@ impl Scheduler<'_, '_> {
             || self.facts.permutations.contains_key(&value)
             || (is_mask_logic && (on_later || !on_loop))
         {
-            if ends_slices(inst.op) || inst.op == Op::Scatter {
+            if ends_slices(inst.op) || matches!(inst.op, Op::Scatter | Op::Product(_)) {
                 self.close();
             } else if on_loop || on_later || conflicts {
                 self.open.is_later.extend(self.facts.bundle(&value));
