@@ -11,9 +11,10 @@ use amd_common::device::{
     Device, DeviceError, DeviceInfo, Ipc, MemoryKind, MemoryUsage, Online, OnlineDevice, Program,
     Queue, VirtualMemory,
 };
-use amd_common::isa::TargetId;
+use amd_common::isa::{Processor, TargetId, Version};
 use parking_lot::Mutex;
 
+use crate::images::Images;
 use crate::listener::Listener;
 use crate::platform::{AnyPlatform, Platform};
 use crate::program::PalProgram;
@@ -22,12 +23,15 @@ use crate::queue::PalQueue;
 /// A device of the PAL backend.
 pub struct PalDevice {
     info: Arc<DeviceInfo>,
+    accepted: Vec<TargetId>,
     state: Arc<DeviceState>,
 }
 
 /// The part of a device that lives as long as any of its queues has work.
 pub(crate) struct DeviceState {
     pub platform: Arc<AnyPlatform>,
+    pub target: TargetId,
+    pub images: Images,
     pub listener: Listener,
     /// Lets the usual case skip the lock.
     faulted: AtomicBool,
@@ -59,14 +63,29 @@ impl DeviceState {
 impl PalDevice {
     pub(crate) fn new(platform: Arc<AnyPlatform>, target: TargetId) -> Self {
         let info = Arc::new(platform.describe(target));
+        // Translated code does not mind the chip, but the host's code has been told the size of a wave.
+        let (own, is_usable) = (target.processor, |chip: &&Processor| platform.supports(chip));
+        let mut others: Vec<_> = Processor::all()
+            .iter()
+            .filter(is_usable)
+            .filter(|chip| chip.wave_size == own.wave_size && *chip != own)
+            .collect();
+        let distance = |Version { major, minor, step }| {
+            [(major, own.version.major), (minor, own.version.minor), (step, own.version.step)]
+                .map(|(x, y)| x.abs_diff(y))
+        };
+        others.sort_by_key(|chip| distance(chip.version));
+        let accepted = [target].into_iter().chain(others.into_iter().map(TargetId::new)).collect();
         let state = DeviceState {
             listener: Listener::new(platform.clone()),
             platform,
+            target,
+            images: Images::default(),
             faulted: false.into(),
             fault: None.into(),
             created: Instant::now(),
         };
-        Self { info, state: Arc::new(state) }
+        Self { info, accepted, state: Arc::new(state) }
     }
 }
 
@@ -75,6 +94,10 @@ impl Device for PalDevice {
 
     fn info(&self) -> &DeviceInfo {
         &self.info
+    }
+
+    fn accepted_targets(&self) -> &[TargetId] {
+        &self.accepted
     }
 }
 
@@ -110,7 +133,7 @@ impl OnlineDevice for PalDevice {
     }
 
     fn load(&self, code: Arc<CodeObject>) -> Result<Arc<dyn Program>, DeviceError> {
-        Ok(Arc::new(PalProgram::load(&self.state.platform, self.info.clone(), code)?))
+        Ok(Arc::new(PalProgram::load(&self.state, self.info.clone(), code)?))
     }
 
     fn create_queue(&self) -> Result<Box<dyn Queue>, DeviceError> {

@@ -25,6 +25,7 @@
 
 mod backend;
 mod device;
+mod images;
 mod listener;
 mod platform;
 mod program;

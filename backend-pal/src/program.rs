@@ -1,22 +1,19 @@
-//! Loaded code objects, and their kernels, each translated at its first launch.
+//! Programs and their kernels, each translated at its first launch.
 
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use amd_common::code_object::CodeObject;
 use amd_common::descriptor::KernelDescriptor;
 use amd_common::device::{DeviceError, DeviceInfo, Kernel, Launch, Program};
 use amd_common::kernel::{HiddenKind, KernelInfo};
+use parking_lot::Mutex;
+use wave_cpu::Source;
 
-use crate::platform::{AnyPlatform, Block, Executable, Platform};
-
-/// A code object, relocated in memory that kernels can reach.
-pub(crate) struct Image {
-    pub code: Arc<CodeObject>,
-    pub memory: Block,
-    pub function_pointers: Vec<u64>,
-}
+use crate::device::DeviceState;
+use crate::images::Image;
+use crate::platform::{Executable, Platform};
 
 pub(crate) struct PalProgram {
     device: Arc<DeviceInfo>,
@@ -25,15 +22,11 @@ pub(crate) struct PalProgram {
 
 impl PalProgram {
     pub fn load(
-        platform: &Arc<AnyPlatform>,
+        state: &DeviceState,
         device: Arc<DeviceInfo>,
         code: Arc<CodeObject>,
     ) -> Result<Self, DeviceError> {
-        let mut memory = Block::zeroed(platform, code.image_size(), Block::PAGE)?;
-        let base = memory.address();
-        // SAFETY: no kernel knows the block yet.
-        let function_pointers = code.load_into(unsafe { memory.bytes_mut() }, base)?;
-        Ok(Self { device, image: Arc::new(Image { code, memory, function_pointers }) })
+        Ok(Self { device, image: state.images.load(&state.platform, code)? })
     }
 }
 
@@ -52,7 +45,8 @@ impl Program for PalProgram {
             info: KernelInfo::translated(self.device.clone(), metadata),
             descriptor,
             descriptor_offset,
-            executable: OnceLock::new(),
+            alone: OnceLock::new(),
+            linked: Mutex::default(),
             image: self.image.clone(),
         })))
     }
@@ -63,6 +57,8 @@ impl Program for PalProgram {
     }
 }
 
+type Linked = (Vec<Weak<Image>>, Arc<Executable>);
+
 pub(crate) struct PalKernel {
     pub info: KernelInfo,
     pub may_call_host: bool,
@@ -71,7 +67,10 @@ pub(crate) struct PalKernel {
     pub uses_heap: bool,
     pub descriptor: KernelDescriptor,
     descriptor_offset: usize,
-    executable: OnceLock<Result<Executable, DeviceError>>,
+    /// Its translation with no other code object.
+    alone: OnceLock<Result<Executable, DeviceError>>,
+    /// If it calls through pointers, its last translation with others, and which those were.
+    linked: Mutex<Option<Linked>>,
     image: Arc<Image>,
 }
 
@@ -82,19 +81,50 @@ impl Kernel for PalKernel {
 }
 
 impl PalKernel {
-    /// The translated kernel. The first call does the work; a failure is remembered too.
-    pub fn executable(&self, platform: &AnyPlatform) -> Result<&Executable, DeviceError> {
-        let translate =
-            || platform.translate(&self.image, &self.info.metadata().name, self.descriptor_offset);
-        self.executable.get_or_init(translate).as_ref().map_err(Clone::clone)
+    /// Calls `user` with the translated kernel. The first call does the work; a failure is remembered too.
+    pub fn with_executable<T>(
+        &self,
+        device: &DeviceState,
+        user: impl FnOnce(&Executable) -> Result<T, DeviceError>,
+    ) -> Result<T, DeviceError> {
+        let translate = |others: &[Arc<Image>]| {
+            let libraries: Vec<_> =
+                others.iter().map(|other| other.as_library_of(&self.image)).collect();
+            let source = self.image.source(&self.info.metadata().name, self.descriptor_offset);
+            device.platform.translate(&Source {
+                device: device.target.processor,
+                libraries: &libraries,
+                ..source
+            })
+        };
+        let alone = self.alone.get_or_init(|| translate(&[])).as_ref().map_err(Clone::clone)?;
+        let others = if alone.calls_pointers() {
+            device.images.libraries_of(&self.image)
+        } else {
+            Vec::new()
+        };
+        if others.is_empty() {
+            return user(alone);
+        }
+        let mut linked = self.linked.lock();
+        let is_current =
+            |(known, _): &Linked| known.iter().map(Weak::as_ptr).eq(others.iter().map(Arc::as_ptr));
+        let (_, executable) = match linked.take().filter(is_current) {
+            Some(current) => linked.insert(current),
+            None => linked
+                .insert((others.iter().map(Arc::downgrade).collect(), translate(&others)?.into())),
+        };
+        let executable = executable.clone();
+        drop(linked);
+        user(&executable)
     }
 
     /// Translates the kernel if need be, and checks what the caller could not.
-    pub fn prepare(&self, platform: &AnyPlatform, launch: &Launch) -> Result<(), DeviceError> {
+    pub fn prepare(&self, device: &DeviceState, launch: &Launch) -> Result<(), DeviceError> {
         launch.check_segments(
             &self.descriptor,
-            platform.max_segment_sizes(self.image.code.target().processor),
+            device.platform.max_segment_sizes(device.target.processor),
         )?;
-        self.executable(platform).map(drop)
+        self.with_executable(device, |_| Ok(()))
     }
 }

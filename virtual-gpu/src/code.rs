@@ -148,6 +148,8 @@ impl<'a> Image<'a> {
         let source = Source {
             name: &name,
             processor,
+            device: processor,
+            libraries: &[],
             image: self.bytes,
             code: self.code.clone(),
             function_pointers,

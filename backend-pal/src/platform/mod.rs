@@ -11,10 +11,10 @@ use amd_common::device::{
 use amd_common::isa::{Processor, TargetId};
 use enum_dispatch::enum_dispatch;
 pub(crate) use wave_cpu::Dispatch;
+use wave_cpu::Source;
 
 pub(crate) use self::block::Block;
 pub(crate) use self::cpu::Cpu;
-use crate::program::Image;
 
 #[enum_dispatch(Platform)]
 pub(crate) enum AnyPlatform {
@@ -24,6 +24,13 @@ pub(crate) enum AnyPlatform {
 /// A kernel that a platform has translated.
 pub(crate) enum Executable {
     Cpu(wave_cpu::Kernel),
+}
+
+impl Executable {
+    pub fn calls_pointers(&self) -> bool {
+        let Self::Cpu(kernel) = self;
+        kernel.calls_pointers()
+    }
 }
 
 /// Memory, translation and execution. Each operation is done when it returns, and any number may be
@@ -62,13 +69,7 @@ pub(crate) trait Platform {
 
     unsafe fn fill(&self, to: Region, pattern: Pattern, extent: Extent) -> Result<(), DeviceError>;
 
-    /// Translates the kernel whose descriptor is at that offset in `image`.
-    fn translate(
-        &self,
-        image: &Image,
-        name: &str,
-        descriptor: usize,
-    ) -> Result<Executable, DeviceError>;
+    fn translate(&self, source: &Source<'_>) -> Result<Executable, DeviceError>;
 
     /// Runs a kernel, whose image must still be loaded.
     unsafe fn dispatch(&self, kernel: &Executable, dispatch: &Dispatch) -> Result<(), DeviceError>;

@@ -80,7 +80,6 @@ impl Executor {
 
     fn launch(&mut self, launch: &Launch, device: &DeviceState) -> Result<(), DeviceError> {
         let kernel = launch.kernel_as::<PalKernel>()?;
-        let executable = kernel.executable(&device.platform)?;
         let mut services = DeviceServices::default();
         if kernel.uses_heap {
             services.heap = device.listener.heap()?;
@@ -102,7 +101,9 @@ impl Executor {
             kernarg: &self.kernarg,
         };
         // SAFETY: whoever submitted the launch vouched for the kernel, which keeps its image.
-        unsafe { device.platform.dispatch(executable, &dispatch) }?;
+        kernel.with_executable(device, |executable| unsafe {
+            device.platform.dispatch(executable, &dispatch)
+        })?;
 
         session.map_or(Ok(()), |session| session.complete()).map_err(|error| DeviceError::Fault {
             kind: FaultKind::Other,

@@ -76,9 +76,7 @@ impl PalQueue {
     fn admit(&self, command: &Command) -> Result<(), DeviceError> {
         let device = &self.0.device;
         match command {
-            Command::Launch(launch) => {
-                launch.kernel_as::<PalKernel>()?.prepare(&device.platform, launch)?
-            }
+            Command::Launch(launch) => launch.kernel_as::<PalKernel>()?.prepare(device, launch)?,
             Command::Callback(_) => return Ok(()),
             _ => {}
         }

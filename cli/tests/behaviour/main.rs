@@ -1,7 +1,7 @@
 //! The behaviour suite: HIP programs, built by `hipcc` and run through the C ABI by `anyhip run`.
 //!
 //! Each case runs in a process of its own, once for each target and [subject](Subject), and is named
-//! `program::case::target::subject`. `SUBJECTS` picks the subjects and `HIPCC` the compiler.
+//! `program::case::target::subject`. `SUBJECTS` picks the subjects, `TARGETS` the targets and `HIPCC` the compiler.
 
 mod case;
 mod compiler;
@@ -23,7 +23,7 @@ const ANYHIP: &str = env!("CARGO_BIN_EXE_anyhip");
 /// Only loaded by other programs' cases, which find it through the variable `MODULE`.
 static MODULE: Program = Program::new("module", "module.hip", &["-O2", "--genco"]);
 
-static PROGRAMS: [Program; 17] = [
+static PROGRAMS: [Program; 18] = [
     Program::new("runtime", "runtime.hip", &["-O2"]),
     Program::new("per_thread", "per_thread.hip", &["-O2", "-fgpu-default-stream=per-thread"]),
     Program::new("images", "images.hip", &["-O2"]),
@@ -47,6 +47,11 @@ static PROGRAMS: [Program; 17] = [
     Program::new("latest", "latest.hip", &["-O2", "-Lbuilt", "-lanyhip_so7"]),
     Program::new("offline", "offline.hip", &["-O2"]),
     Program::new("foreign", "foreign.hip", &["-O2", "--offload-arch=gfx803"]),
+    Program::new(
+        "neighbour",
+        "neighbour.hip",
+        &["-O2", "--offload-arch=gfx906", "--offload-arch=gfx1012"],
+    ),
     Program::new("hsa", "hsa.hip", &["-O1", "-lhsa-runtime64"]),
     Program::new("heap", "heap.hip", &["-O2"]),
     Program::new("kernels", "kernels.hip", &["-O3"]),

@@ -45,7 +45,7 @@ pub static CHOSEN: LazyLock<Vec<Subject>> = LazyLock::new(|| {
 /// What the programs are built for, and run as.
 pub static TARGETS: LazyLock<Vec<&str>> = LazyLock::new(|| {
     if !CHOSEN.contains(&Subject::RocHardware) {
-        return vec!["gfx90a", "gfx1030"];
+        return env::var("TARGETS").unwrap_or("gfx90a,gfx1030".into()).leak().split(',').collect();
     }
     let settings = Settings { backend: Some(BackendKind::Roc), ..Settings::default() };
     let runtime = Runtime::new(settings).unwrap_or_else(|error| panic!("{error}"));

@@ -22,6 +22,7 @@ pub struct Kernel {
     /// Whether it may wait for other workgroups.
     pub(crate) yields: bool,
     gaps: Vec<Gap>,
+    calls_pointers: bool,
     interpreted: OnceLock<interpreter::Program>,
     /// By the size of the workgroup.
     variants: RwLock<FxHashMap<[u32; 3], Arc<Variant>>>,
@@ -35,6 +36,7 @@ impl Kernel {
         Ok(Kernel {
             image,
             gaps: lifted.gaps,
+            calls_pointers: lifted.calls_pointers,
             ..Kernel::from_ir(source.name, passes::optimise(lifted.function))
         })
     }
@@ -48,6 +50,7 @@ impl Kernel {
             yields: function.contains(|op| matches!(op, Op::Yield | Op::Sleep)),
             function,
             gaps: Vec::new(),
+            calls_pointers: false,
             interpreted: OnceLock::new(),
             variants: RwLock::default(),
         }
@@ -65,6 +68,11 @@ impl Kernel {
     /// Its name.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// See [`wave_lift::Lifted::calls_pointers`].
+    pub fn calls_pointers(&self) -> bool {
+        self.calls_pointers
     }
 
     /// Its IR.

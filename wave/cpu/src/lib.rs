@@ -35,4 +35,4 @@ pub use jit::{VectorIsa, jit_status};
 pub use kernel::Kernel;
 pub use tiering::Tier;
 pub use wave_ir::{CLOCK_KHZ, CYCLE_KHZ};
-pub use wave_lift::{LiftError as TranslateError, Source, supports};
+pub use wave_lift::{Library, LiftError as TranslateError, Source, isa, supports};

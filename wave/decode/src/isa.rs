@@ -1,6 +1,6 @@
 //! The instruction sets, and what else has to be known to decode them.
 
-/// An instruction set. Processors with the same encodings share one.
+/// An instruction set. Processors with the same encodings share one, which is named after one that has all their instructions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Isa {
@@ -10,7 +10,7 @@ pub enum Isa {
     Gfx90a,
     Gfx942,
     Gfx950,
-    Gfx1010,
+    Gfx1012,
     Gfx1030,
     Gfx1100,
     Gfx1150,
@@ -22,7 +22,7 @@ impl Isa {
     pub const ALL: [Self; 11] = {
         use Isa::*;
         [
-            Gfx900, Gfx906, Gfx908, Gfx90a, Gfx942, Gfx950, Gfx1010, Gfx1030, Gfx1100, Gfx1150,
+            Gfx900, Gfx906, Gfx908, Gfx90a, Gfx942, Gfx950, Gfx1012, Gfx1030, Gfx1100, Gfx1150,
             Gfx1200,
         ]
     };
@@ -30,7 +30,7 @@ impl Isa {
     /// LLVM's name for the processor that defines this instruction set.
     pub fn name(self) -> &'static str {
         [
-            "gfx900", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1010", "gfx1030",
+            "gfx900", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1012", "gfx1030",
             "gfx1100", "gfx1150", "gfx1200",
         ][self as usize]
     }
@@ -44,12 +44,12 @@ impl Isa {
     pub fn of_version(major: u8, minor: u8, step: u8) -> Option<Self> {
         Some(match (major, minor, step) {
             (9, 0, 0 | 2 | 9 | 12) => Self::Gfx900,
-            (9, 0, 6) => Self::Gfx906,
+            (9, 0, 4 | 6) => Self::Gfx906,
             (9, 0, 8) => Self::Gfx908,
             (9, 0, 10) => Self::Gfx90a,
             (9, 4, _) => Self::Gfx942,
             (9, 5, _) => Self::Gfx950,
-            (10, 1, _) => Self::Gfx1010,
+            (10, 1, _) => Self::Gfx1012,
             (10, 3, _) => Self::Gfx1030,
             (11, 0, _) => Self::Gfx1100,
             (11, 5, _) => Self::Gfx1150,
@@ -73,7 +73,7 @@ impl Isa {
         use Isa::*;
         match self {
             Gfx900 | Gfx906 | Gfx908 | Gfx90a | Gfx942 | Gfx950 => Generation::Gfx9,
-            Gfx1010 | Gfx1030 => Generation::Gfx10,
+            Gfx1012 | Gfx1030 => Generation::Gfx10,
             Gfx1100 | Gfx1150 => Generation::Gfx11,
             Gfx1200 => Generation::Gfx12,
         }

@@ -189,7 +189,7 @@ impl Target {
         }
         // On gfx10 it also takes gfx906's v_fma_mix, and on gfx10.1 one of gfx10.3's scratch modes.
         let is_old_mix = self.0.generation() >= Generation::Gfx10 && field(18, 14) == 0xd3a0 >> 2;
-        let is_new_scratch = self.0 == Isa::Gfx1010
+        let is_new_scratch = self.0 == Isa::Gfx1012
             && (field(26, 6), field(13, 3), field(48, 7)) == (0b110111, 3, 127);
         if is_old_mix || is_new_scratch {
             return true;

@@ -179,6 +179,12 @@ impl Builder {
         self.order.set(Some(draft.insts[value].order));
     }
 
+    /// Moves the cursor to just before the existing instruction `value`.
+    pub(crate) fn place_before(&self, value: Value) {
+        self.place_at(value);
+        self.order.update(|order| order.map(|order| order.saturating_sub(1)));
+    }
+
     /// The blocks that `block` may go to.
     pub fn successors(&self, block: Block) -> SmallVec<[Block; 2]> {
         self.draft.borrow().blocks[block].terminator.successors()

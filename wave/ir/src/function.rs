@@ -163,7 +163,7 @@ impl Function {
     pub fn values_in(
         &self,
         block: Block,
-    ) -> impl DoubleEndedIterator<Item = Value> + ExactSizeIterator + use<> {
+    ) -> impl DoubleEndedIterator<Item = Value> + ExactSizeIterator + Clone + use<> {
         self.blocks[block].values.clone().map(Value)
     }
 

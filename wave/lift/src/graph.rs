@@ -44,6 +44,7 @@ pub(crate) struct Graph {
     /// The dispatcher's cases: an address, as a distance from the code object's, and what it means.
     pub(crate) dispatch: BTreeMap<u64, Node>,
     pub(crate) entry: Node,
+    pub(crate) calls_pointers: bool,
 }
 
 impl Graph {
@@ -60,6 +61,7 @@ impl Graph {
             successors: vec![Vec::new()],
             dispatch: BTreeMap::new(),
             entry: 0,
+            calls_pointers: false,
         };
         let mut linker = Linker {
             program,
@@ -73,13 +75,15 @@ impl Graph {
         linker.graph.entry = linker.instantiate(program.entry, None, false)?;
         linker.link_pending()?;
         if linker.has_unknown_target {
-            for entry in address_taken_functions(program) {
+            let own =
+                address_taken_functions(&program.text, program.source.function_pointers, true);
+            for entry in own.into_iter().chain(program.text.library_functions()) {
                 let node = linker.shared_copy(entry, true)?;
-                linker.graph.dispatch.insert(entry.into(), node);
+                linker.graph.dispatch.insert(program.text.distance(entry), node);
             }
             linker.link_pending()?;
         }
-        let mut graph = linker.graph;
+        let mut graph = Graph { calls_pointers: linker.has_unknown_target, ..linker.graph };
         graph.successors[Graph::DISPATCHER] = graph.dispatch.values().copied().collect();
         Ok(graph)
     }

@@ -55,7 +55,7 @@ pub(crate) fn lift(program: &Program<'_>, survey: bool) -> Result<Lifted, Reason
     }
     walk.wave.registers.fill_phis();
     let gaps = walk.gaps;
-    Ok(Lifted { function: b.finish(), gaps })
+    Ok(Lifted { function: b.finish(), gaps, calls_pointers: graph.calls_pointers })
 }
 
 struct Walk<'a> {
@@ -142,7 +142,7 @@ impl Walk<'_> {
         }
         Ok(match (address, target) {
             (Some(_), Target::Code(expected)) => {
-                self.dispatch(vec![(expected.into(), successor(0))])
+                self.dispatch(vec![(self.wave.program.text.distance(expected), successor(0))])
             }
             _ => Terminator::Jump(successor(0)),
         })

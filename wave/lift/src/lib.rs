@@ -24,6 +24,7 @@ mod small_float;
 mod start;
 mod tails;
 mod targets;
+mod text;
 mod vector;
 mod wave;
 
@@ -32,8 +33,10 @@ use std::ops::Range;
 use amd_common::code_object::CodeObject;
 use amd_common::descriptor::KernelDescriptor;
 use amd_common::isa::{Processor, Version};
-use wave_decode::{DecodeError, Inst, Isa, WaveSize};
+use wave_decode::{DecodeError, Isa, WaveSize};
 use wave_ir::Function;
+
+use crate::text::Text;
 
 /// The most machine instructions that a kernel may reach, counting each inlined copy.
 pub const MAX_INSTRUCTIONS: usize = 4_000_000;
@@ -45,6 +48,8 @@ pub struct Source<'a> {
     pub name: &'a str,
     /// What the code was built for.
     pub processor: &'static Processor,
+    /// What the device that runs it claims to be, which decides the layout of image descriptors.
+    pub device: &'static Processor,
     /// The loaded and relocated code object.
     pub image: &'a [u8],
     /// The executable part of `image`.
@@ -53,6 +58,8 @@ pub struct Source<'a> {
     pub function_pointers: &'a [u64],
     /// The offset of the kernel's descriptor.
     pub descriptor: usize,
+    /// The other code objects that a call through a pointer may reach.
+    pub libraries: &'a [Library<'a>],
 }
 
 impl<'a> Source<'a> {
@@ -65,8 +72,41 @@ impl<'a> Source<'a> {
         descriptor: usize,
     ) -> Self {
         let (processor, code) = (object.target().processor, object.code_range());
-        Self { name, processor, image, code, function_pointers, descriptor }
+        Self {
+            name,
+            processor,
+            device: processor,
+            image,
+            code,
+            function_pointers,
+            descriptor,
+            libraries: &[],
+        }
     }
+
+    /// The functions of its code object that others may be given pointers to. Its descriptor does not matter.
+    pub fn exported_functions(&self) -> Vec<u32> {
+        let Some(isa) = isa(self.processor) else { return Vec::new() };
+        let text = Text::new(self, isa, WaveSize::Wave64);
+        text.map_or(Vec::new(), |text| {
+            targets::address_taken_functions(&text, self.function_pointers, false)
+                .into_iter()
+                .collect()
+        })
+    }
+}
+
+/// Another loaded code object, for the same instruction set and size of wave.
+#[derive(Clone)]
+pub struct Library<'a> {
+    /// As in [`Source`].
+    pub image: &'a [u8],
+    /// As in [`Source`].
+    pub code: Range<usize>,
+    /// Its address, less that of the kernel's code object.
+    pub distance: u64,
+    /// See [`Source::exported_functions`].
+    pub functions: &'a [u32],
 }
 
 /// A lifted kernel.
@@ -75,6 +115,8 @@ pub struct Lifted {
     pub function: Function,
     /// Instructions that could not be lifted, in functions that only a pointer can reach. Each has become a trap.
     pub gaps: Vec<Gap>,
+    /// Whether it calls through a pointer, and so may depend on [`Source::libraries`].
+    pub calls_pointers: bool,
 }
 
 /// An instruction that cannot be lifted.
@@ -166,7 +208,7 @@ struct Program<'a> {
     isa: Isa,
     descriptor: KernelDescriptor,
     entry: u32,
-    code: Range<u32>,
+    text: Text<'a>,
 }
 
 impl<'a> Program<'a> {
@@ -176,9 +218,10 @@ impl<'a> Program<'a> {
             let descriptor = KernelDescriptor::parse(source.image.get(source.descriptor..)?)?;
             let entry =
                 source.descriptor.checked_add_signed(descriptor.entry_offset().try_into().ok()?)?;
-            source.image.get(source.code.clone()).filter(|_| source.code.contains(&entry))?;
-            let code = source.code.start.try_into().ok()?
-                ..i32::try_from(source.code.end).ok()?.cast_unsigned();
+            let wave_size =
+                if descriptor.wave_size() == 64 { WaveSize::Wave64 } else { WaveSize::Wave32 };
+            let text =
+                Text::new(source, isa, wave_size).filter(|_| source.code.contains(&entry))?;
             let has_this_wave_size =
                 descriptor.wave_size() == 64 || source.processor.version.major >= 10;
             has_this_wave_size.then_some(Program {
@@ -186,23 +229,9 @@ impl<'a> Program<'a> {
                 isa,
                 descriptor,
                 entry: entry as u32,
-                code,
+                text,
             })
         };
         checked().ok_or(Reason::Descriptor)
-    }
-
-    fn holds_code_at(&self, offset: u32) -> bool {
-        self.code.contains(&offset) && offset.is_multiple_of(4)
-    }
-
-    fn decode(&self, offset: u32) -> Result<Inst, Cause> {
-        if !self.holds_code_at(offset) {
-            return Err(Cause::OutsideCode);
-        }
-        let wave_size =
-            if self.descriptor.wave_size() == 64 { WaveSize::Wave64 } else { WaveSize::Wave32 };
-        let bytes = &self.source.image[offset as usize..self.code.end as usize];
-        wave_decode::decode(self.isa, wave_size, bytes).map_err(Cause::Undecodable)
     }
 }

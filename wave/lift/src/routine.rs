@@ -157,7 +157,7 @@ fn add_block(
         if Some(offset) == following {
             break Exit::Goto(offset);
         }
-        match program.decode(offset).map(|inst| (inst, Exit::of(&inst, offset))) {
+        match program.text.decode(offset).map(|inst| (inst, Exit::of(&inst, offset))) {
             Ok((inst, None)) => {
                 insts.push((offset, inst));
                 offset += u32::from(inst.size);

@@ -132,7 +132,7 @@ impl<'b> Wave<'b> {
             "cmov" => scc.select(x?, old?),
             "cmovk" => scc.select(immediate, old?),
             "cselect" => scc.select(x?, y?),
-            "getpc" => self.image() + (self.pc + 4),
+            "getpc" => self.image() + self.program.text.distance(self.pc).wrapping_add(4),
             "add" if format.is_signed() => {
                 self.with_scc(bits::with_signed_overflow(Alu::Add, x?, y?))
             }

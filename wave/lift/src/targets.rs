@@ -7,6 +7,7 @@ use wave_decode::{Alu, Body, Inst, Operand};
 use crate::Program;
 use crate::names::name_of;
 use crate::routine::{BasicBlock, Exit, Target};
+use crate::text::Text;
 
 /// Where the lower half of a code address can be kept.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -172,19 +173,19 @@ pub(crate) fn resolve_targets(
 }
 
 /// The offsets of functions whose address the code object may take: by a relocation, or by `s_getpc` and an addition.
-pub(crate) fn address_taken_functions(program: &Program<'_>) -> BTreeSet<u32> {
+/// A function that is called at once counts only `with_callees`.
+pub(crate) fn address_taken_functions(
+    text: &Text<'_>,
+    relocated: &[u64],
+    with_callees: bool,
+) -> BTreeSet<u32> {
     /// A function's address is worked out, and perhaps called, within so many instructions.
     const REACH: usize = 12;
-    let mut found: BTreeSet<u32> = program
-        .source
-        .function_pointers
-        .iter()
-        .filter_map(|&offset| offset.try_into().ok())
-        .collect();
+    let mut found: BTreeSet<u32> =
+        relocated.iter().filter_map(|&offset| offset.try_into().ok()).collect();
     // Every SOP1 instruction starts with this byte, and most words do not.
-    let may_be_sop1 = |&offset: &u32| program.source.image.get(offset as usize + 3) == Some(&0xbe);
-    for start in program.code.clone().step_by(4).filter(may_be_sop1) {
-        let with_offset = |offset: u32| Some((offset, program.decode(offset).ok()?));
+    for start in text.words_ending_in(0xbe) {
+        let with_offset = |offset: u32| Some((offset, text.decode(offset).ok()?));
         let first = with_offset(start).filter(|(_, inst)| inst.opcode.name() == "s_getpc_b64");
         let mut addresses = Addresses::default();
         let mut sum = None;
@@ -200,9 +201,14 @@ pub(crate) fn address_taken_functions(program: &Program<'_>) -> BTreeSet<u32> {
                 sum = addresses.held_in(dst);
             }
             if let Some(exit) = Exit::of(&inst, offset) {
-                let is_only_a_jump =
-                    matches!(exit, Exit::Jump(address, _) if addresses.held_in(address) == sum);
-                sum = sum.filter(|_| !is_only_a_jump);
+                let used = match exit {
+                    Exit::Jump(address, _) => Some(address),
+                    Exit::Call { address, .. } => address.filter(|_| !with_callees),
+                    _ => None,
+                };
+                sum = sum.filter(|&sum| {
+                    used.and_then(|address| addresses.held_in(address)) != Some(sum)
+                });
                 break;
             }
         }
@@ -210,6 +216,6 @@ pub(crate) fn address_taken_functions(program: &Program<'_>) -> BTreeSet<u32> {
             found.insert(offset);
         }
     }
-    found.retain(|&offset| program.holds_code_at(offset));
+    found.retain(|&offset| text.holds_code_at(offset));
     found
 }

@@ -35,9 +35,12 @@ fn image(wave_size: WaveSize, code: &[u32]) -> Vec<u8> {
 }
 
 fn lift_image(processor: &str, image: &[u8]) -> Result<Lifted, LiftError> {
+    let processor = Processor::from_name(processor).unwrap();
     lift(&Source {
         name: "sample",
-        processor: Processor::from_name(processor).unwrap(),
+        processor,
+        device: processor,
+        libraries: &[],
         image,
         code: DESCRIPTOR_BYTES..image.len(),
         function_pointers: &[DESCRIPTOR_BYTES as u64 + 8],

@@ -20,7 +20,6 @@ use wave_cpu::{Arena, ArenaError, Config, Engine, Fault, Source};
 use self::host::Host;
 use self::memory::Allocator;
 use super::{Dispatch, Executable, Platform};
-use crate::program::Image;
 
 const MAX_WORKGROUP_SIZE: u32 = 1024;
 /// What AMD's largest scratch allocation gives each lane of a wave32.
@@ -150,16 +149,8 @@ impl Platform for Cpu {
         Ok(())
     }
 
-    fn translate(
-        &self,
-        image: &Image,
-        name: &str,
-        descriptor: usize,
-    ) -> Result<Executable, DeviceError> {
-        // SAFETY: the translator reads code and constants; kernels write only variables.
-        let bytes = unsafe { image.memory.bytes() };
-        let source = Source::new(&image.code, bytes, &image.function_pointers, name, descriptor);
-        let kernel = wave_cpu::Kernel::translate(&source);
+    fn translate(&self, source: &Source<'_>) -> Result<Executable, DeviceError> {
+        let kernel = wave_cpu::Kernel::translate(source);
         kernel.map(Executable::Cpu).map_err(|e| DeviceError::Unsupported(e.to_string().into()))
     }
 

@@ -84,3 +84,21 @@ CASE(grids_on_two_devices_wait_for_each_other) {
   OK(hipLaunchCooperativeKernelMultiDevice(launches, 2, 0));
   SAME(std::vector<int>(values, values + 768), rotated(768, rounds));
 }
+
+// rocPRIM's adjacent_find does this. It has no barrier between reading a ticket and storing the next.
+__global__ void take_tickets(int* next, int* seen, int count) {
+  __shared__ int ticket;
+  while (true) {
+    if (threadIdx.x == 0) ticket = atomicAdd(next, 1);
+    __syncthreads();
+    int mine = ticket;
+    if (mine >= count) return;
+    seen[mine * blockDim.x + threadIdx.x]++;
+  }
+}
+
+CASE(all_waves_read_a_broadcast_before_the_next_fetch_is_back) {
+  Buffer<int> next(std::vector<int>{0}), seen(std::vector<int>(50 * 256));
+  take_tickets<<<3, 256>>>(next.data, seen.data, 50);
+  SAME(seen.read(), std::vector<int>(50 * 256, 1));
+}

@@ -18,3 +18,17 @@ CASE(each_unit_keeps_its_own_names) {
   SAME(on_device<int>(1, [] __device__(int) { return count_up(5) + shared_counter; }), std::vector<int>{30});
 #endif
 }
+
+using Step = int (*)(int);
+Step other_function();
+__global__ void call(Step step, int* out) { out[threadIdx.x] = step(threadIdx.x); }
+
+//! cpu: the virtual GPU only follows pointers within a code object
+CASE(a_pointer_leads_into_the_other_unit) {
+  Buffer<int> out(2);
+  // The other unit is not loaded until after the first launch.
+  call<<<1, 2>>>(on_device<Step>(1, [] __device__(int) -> Step { return [](int x) { return x + 1; }; })[0], out.data);
+  SAME(out.read(), (std::vector<int>{1, 2}));
+  call<<<1, 2>>>(other_function(), out.data);
+  SAME(out.read(), (std::vector<int>{20, 22}));
+}

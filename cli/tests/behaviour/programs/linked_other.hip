@@ -13,3 +13,12 @@ int other_secret() {
   tell<<<1, 1>>>(out);
   return hipDeviceSynchronize() == hipSuccess ? *out : -1;
 }
+
+static __device__ __noinline__ int doubled(int x) { return x * secret; }
+static __device__ int counted_and_doubled(int x) { return doubled(x + shared_counter); }
+__device__ int (*exported)(int) = counted_and_doubled;
+
+int (*other_function())(int) {
+  int (*pointer)(int) = nullptr;
+  return hipMemcpyFromSymbol(&pointer, HIP_SYMBOL(exported), sizeof pointer) == hipSuccess ? pointer : nullptr;
+}

@@ -78,7 +78,7 @@ impl Line<'_, '_> {
             ("depctr_vm_vsrc", 2, 3),
         ];
         let (counters, unnamed_bits) = match self.form.isa {
-            Isa::Gfx1010 => (&COUNTERS[1..], 0xe0),
+            Isa::Gfx1012 => (&COUNTERS[1..], 0xe0),
             _ => (&COUNTERS[..], 0x60),
         };
         if value & unnamed_bits != 0 {
@@ -185,10 +185,10 @@ fn hwreg_name(isa: Isa, id: u16) -> Option<&'static str> {
             "XCC_ID SQ_PERF_SNAPSHOT_DATA SQ_PERF_SNAPSHOT_DATA1 SQ_PERF_SNAPSHOT_PC_LO SQ_PERF_SNAPSHOT_PC_HI",
         ),
         (20 | 21, Gfx10 | Gfx11) => run(20, "FLAT_SCR_LO FLAT_SCR_HI"),
-        (22, _) if isa == Isa::Gfx1010 => Some("XNACK_MASK"),
+        (22, _) if isa == Isa::Gfx1012 => Some("XNACK_MASK"),
         (23 | 24, Gfx11) | (23..=25, Gfx10) => run(23, "HW_ID1 HW_ID2 POPS_PACKER"),
         (27, Gfx11) => Some("PERF_SNAPSHOT_DATA"),
-        (29, Gfx10 | Gfx11) if isa != Isa::Gfx1010 => Some("SHADER_CYCLES"),
+        (29, Gfx10 | Gfx11) if isa != Isa::Gfx1012 => Some("SHADER_CYCLES"),
         _ => None,
     }
 }

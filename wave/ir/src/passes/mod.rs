@@ -2,6 +2,7 @@
 
 mod atomics;
 mod bdd;
+mod broadcasts;
 mod displace;
 mod divergence;
 mod expand;
@@ -45,6 +46,7 @@ pub const PIPELINE: &[Pass] = &[
     ("induction", induction::split_inductions),
     ("live-outs", divergence::demote_counting_branches),
     ("pairs", pairs::pair_wide_accesses),
+    ("broadcasts", broadcasts::wait_for_readers),
     ("yields", yields::insert_yields),
 ];
 

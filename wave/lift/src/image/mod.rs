@@ -119,7 +119,7 @@ impl<'b> Wave<'b> {
             return None;
         };
         let descriptor = Descriptor::read(self, resource.first, 4);
-        let format = descriptor.format(self.generation(), self.b.bool(true));
+        let format = descriptor.format(self.descriptor_generation(), self.b.bool(true));
         self.require(format.channels.is_nonzero());
         let index = self.read_word(buffer.address?, 0)?;
         let offset = if buffer.offen { self.read_word(buffer.address?, 1)? } else { self.b.b32(0) }
@@ -190,6 +190,10 @@ impl<'b> Wave<'b> {
                 pack_halves(narrow(&pair[0]), pair.get(1).map_or(exec.builder().b32(0), narrow)),
             )
         })
+    }
+
+    fn descriptor_generation(&self) -> u8 {
+        self.program.source.device.version.major
     }
 
     fn texel_access(&self, coherent: bool) -> Access {

@@ -64,7 +64,7 @@ impl<'b> Resource<'b> {
     pub fn read(wave: &mut Wave<'b>, first: u8, dim: Option<u8>) -> Self {
         use ImageKind::{Line, Lines, Plane, Planes, Volume};
         let (b, descriptor, generation) =
-            (wave.b, Descriptor::read(wave, first, 8), wave.generation());
+            (wave.b, Descriptor::read(wave, first, 8), wave.descriptor_generation());
         let fields = Fields::of(generation);
         let (get, is_buffer) = (|field| descriptor.get(field), descriptor.get(TYPE).ult(4));
         let is = |found: Expr<'b>, kinds: &[ImageKind]| {

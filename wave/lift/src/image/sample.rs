@@ -32,7 +32,7 @@ impl<'b> Wave<'b> {
         detail: Detail,
         gathers: bool,
     ) -> Option<Vec<Expr<'b>>> {
-        let (b, fields) = (self.b, Fields::of(self.generation()));
+        let (b, fields) = (self.b, Fields::of(self.descriptor_generation()));
         let (sampler, address) =
             (Descriptor::read(self, image.sampler, 4), Address::read(self, image));
         let modes = ADDRESS_MODE.map(|field| sampler.get(field));
