@@ -27,7 +27,7 @@ pub enum FaultKind {
     Trap,
     /// The dispatch or an instruction in it is beyond the engine; the text says how.
     Unsupported(String),
-    /// A call through a pointer to something that is not a function of the kernel's code object.
+    /// A call through a pointer to something that is not a function, or running off the end of the code.
     BadJump,
     /// [`View::while_waiting`](crate::View::while_waiting) ended it.
     Cancelled,
@@ -62,7 +62,7 @@ impl fmt::Display for Fault {
             FaultKind::Trap => write!(f, "aborted"),
             FaultKind::Unsupported(why) => return write!(f, "cannot run: {why}"),
             FaultKind::BadJump => {
-                write!(f, "jumped to an address that is no function of its code object")
+                write!(f, "jumped to an address that is no function")
             }
             FaultKind::OutOfMemory => {
                 return write!(f, "cannot run: there is no memory for its stacks and registers");

@@ -11,6 +11,7 @@ named_enum! {
         F64 = "f64",
         I8 = "i8",
         U8 = "u8",
+        /// Only ever a total.
         I32 = "i32",
     }
 }
@@ -93,6 +94,7 @@ impl Product {
         let [side, blocks, parts, turn] =
             [self.side, self.blocks, self.parts, self.turn].map(u32::from);
         (a.bits(), a.total()) == (b.bits(), b.total())
+            && a != Element::I32
             && matches!(side, 4 | 16 | 32)
             && [blocks, parts, turn, self.items(wave_size)]
                 .iter()

@@ -194,7 +194,7 @@ impl Linker<'_> {
                 }
             }
             Exit::Call { next, .. } => vec![self.anywhere(Some(instance.node_at(next)))],
-            Exit::End | Exit::Abort | Exit::Invalid(_) => Vec::new(),
+            Exit::End | Exit::Abort | Exit::Nowhere | Exit::Invalid(_) => Vec::new(),
         })
     }
 

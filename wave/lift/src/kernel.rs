@@ -127,6 +127,7 @@ impl Walk<'_> {
             }
             Exit::End => return Ok(Terminator::Jump(self.end)),
             Exit::Abort => return Ok(Terminator::Trap(Trap::Abort, code.exit_offset)),
+            Exit::Nowhere => return Ok(Terminator::Trap(Trap::BadJump, code.exit_offset)),
             Exit::Invalid(ref gap) => return Err(gap.clone()),
             Exit::Jump(address, target) => (Some(address), target),
             Exit::Call { address, target, .. } => (address, target),

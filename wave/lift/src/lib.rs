@@ -138,9 +138,6 @@ pub enum Cause {
     /// The lifter does not know the instruction, or this form of it, or this form in the current float mode.
     #[error("the instruction `{0}` is not supported")]
     Unsupported(String),
-    /// Execution would leave the executable part of the code object.
-    #[error("execution leaves the code")]
-    OutsideCode,
     /// The ways into the instruction disagree about the float mode or about register indexing.
     #[error("the float or indexing mode depends on the path taken, which is not supported")]
     AmbiguousMode,

@@ -6,7 +6,7 @@ use wave_decode::{Body, Inst, Operand};
 
 use crate::tails::merge_tails;
 use crate::targets::resolve_targets;
-use crate::{Gap, Program};
+use crate::{Cause, Gap, Program};
 
 /// What a conditional branch tests.
 #[derive(Clone, Copy, PartialEq)]
@@ -41,6 +41,8 @@ pub(crate) enum Exit {
     },
     End,
     Abort,
+    /// Padding, or no code at all. Compilers leave ways there after calls and traps that do not return.
+    Nowhere,
     Invalid(Gap),
 }
 
@@ -51,6 +53,9 @@ impl Exit {
         let next = offset + u32::from(inst.size);
         let far = next.wrapping_add_signed(4 * i32::from(alu.simm16));
         let source = alu.sources.first().map(|source| source.operand);
+        if matches!(inst.opcode.name(), "v_illegal" | "s_code_end") {
+            return Some(Exit::Nowhere);
+        }
         Some(match inst.opcode.name().strip_prefix("s_")? {
             "branch" => Exit::Goto(far),
             "cbranch_scc1" => Exit::Branch(Condition::Scc, [far, next]),
@@ -157,13 +162,16 @@ fn add_block(
         if Some(offset) == following {
             break Exit::Goto(offset);
         }
+        if !program.text.holds_code_at(offset) {
+            break Exit::Nowhere;
+        }
         match program.text.decode(offset).map(|inst| (inst, Exit::of(&inst, offset))) {
             Ok((inst, None)) => {
                 insts.push((offset, inst));
                 offset += u32::from(inst.size);
             }
             Ok((_, Some(exit))) => break exit,
-            Err(cause) => break Exit::Invalid(Gap { offset, cause }),
+            Err(error) => break Exit::Invalid(Gap { offset, cause: Cause::Undecodable(error) }),
         }
     };
     let successors = exit.successors();

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use wave_decode::{Inst, Isa, WaveSize};
+use wave_decode::{DecodeError, Inst, Isa, WaveSize};
 
-use crate::{Cause, Source};
+use crate::Source;
 
 /// One code object.
 struct Part<'a> {
@@ -76,12 +76,9 @@ impl<'a> Text<'a> {
         self.part(offset).code.contains(&offset) && offset.is_multiple_of(4)
     }
 
-    pub(crate) fn decode(&self, offset: u32) -> Result<Inst, Cause> {
-        if !self.holds_code_at(offset) {
-            return Err(Cause::OutsideCode);
-        }
+    pub(crate) fn decode(&self, offset: u32) -> Result<Inst, DecodeError> {
         let Part { start, code, image, .. } = self.part(offset);
-        let bytes = &image[(offset - start) as usize..(code.end - start) as usize];
-        wave_decode::decode(self.isa, self.wave_size, bytes).map_err(Cause::Undecodable)
+        let bytes = image.get((offset - start) as usize..(code.end - start) as usize);
+        wave_decode::decode(self.isa, self.wave_size, bytes.unwrap_or_default())
     }
 }

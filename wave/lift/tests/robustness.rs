@@ -6,7 +6,7 @@ use amd_common::isa::Processor;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
-use wave_decode::{Isa, WaveSize, decode};
+use wave_decode::{Generation, Isa, WaveSize, decode};
 use wave_ir::{passes, verify};
 use wave_lift::{LiftError, Lifted, Source, lift};
 
@@ -79,12 +79,30 @@ fn random_word(rng: &mut StdRng, keeps_opcode: bool) -> u32 {
 fn instructions(isa: Isa, wave_size: WaveSize, rng: &mut StdRng) -> Vec<Vec<u32>> {
     let (mut tries, mut accepted) = (BTreeMap::new(), Vec::new());
     for _ in 0..400_000 {
-        let words = [random_word(rng, true), random_word(rng, false), rng.random()];
+        let words = [
+            random_word(rng, true),
+            random_word(rng, false),
+            rng.random(),
+            rng.random(),
+            rng.random(),
+        ];
         let Ok(inst) = decode(isa, wave_size, &bytes(&words)) else { continue };
         let count = tries.entry((inst.opcode, inst.encoding() as u8)).or_insert(0);
         *count += 1;
         let words = &words[..usize::from(inst.size) / 4];
-        if *count <= 4 && survives(isa, &image(wave_size, &[words, &[END]].concat())) {
+        if *count <= 4
+            && survives(
+                isa,
+                &image(
+                    wave_size,
+                    &[
+                        words,
+                        &[if isa.generation() >= Generation::Gfx11 { 0xbfb0_0000 } else { END }],
+                    ]
+                    .concat(),
+                ),
+            )
+        {
             accepted.push(words.to_vec());
         }
     }
@@ -157,6 +175,18 @@ fn random_and_damaged_programs_give_valid_ir_or_an_error() {
     }
 }
 
+#[test]
+fn every_later_instruction_gives_valid_ir_or_an_error() {
+    let mut rng = StdRng::seed_from_u64(2);
+    for (isa, wave_size) in [
+        (Isa::Gfx950, WaveSize::Wave64),
+        (Isa::Gfx1150, WaveSize::Wave64),
+        (Isa::Gfx1200, WaveSize::Wave32),
+    ] {
+        assert!(instructions(isa, wave_size, &mut rng).len() > 1000);
+    }
+}
+
 fn assert_refused(processor: &str, image: &[u8], reason: &str) {
     let error = lift_image(processor, image).err().map(|error| error.to_string());
     assert_eq!(error, Some(format!("kernel sample cannot be translated: {reason}")));
@@ -177,7 +207,7 @@ fn an_unsupported_instruction_is_shown_as_assembly() {
     for (code, text) in [
         ([0xd937_0000, 0x0000_0000], "ds_gws_sema_br v0 gds"),
         ([0xe000_0000, 0x8000_0100], "buffer_load_format_x v1, off, s[0:3], 0"),
-        ([0xd1c4_0000, 0x0402_0300], "v_cubeid_f32 v0, v0, v1, v0"),
+        ([0xd1f0_0000, 0x0002_0300], "v_cvt_pkaccum_u8_f32 v0, v0, v1"),
     ] {
         let reason = format!("at offset 0x40, the instruction `{text}` is not supported");
         assert_refused("gfx90a", &image(WaveSize::Wave64, &[code[0], code[1], END]), &reason);
@@ -191,14 +221,6 @@ fn the_global_data_share_is_not_taken_for_lds() {
 }
 
 #[test]
-fn arithmetic_under_directed_rounding_is_refused() {
-    // s_round_mode 1, then an addition.
-    let image = image(WaveSize::Wave32, &[0xbfa4_0001, 0x0600_0100, END]);
-    let reason = "at offset 0x44, the instruction `v_add_f32_e32 v0, v0, v0` is not supported";
-    assert_refused("gfx1030", &image, reason);
-}
-
-#[test]
 fn a_corrupt_descriptor_is_refused() {
     let good = image(WaveSize::Wave64, &[END]);
     let mut entry_outside = good.clone();
@@ -209,11 +231,12 @@ fn a_corrupt_descriptor_is_refused() {
 }
 
 #[test]
-fn running_off_the_code_is_refused() {
+fn running_off_the_code_is_a_trap() {
     // s_nop with nothing after it, and s_branch to before the start.
     for (word, offset) in [(0xbf80_0000, 0x44), (0xbf82_fffe, 0x3c)] {
-        let reason = format!("at offset {offset:#x}, execution leaves the code");
-        assert_refused("gfx90a", &image(WaveSize::Wave64, &[word]), &reason);
+        let Lifted { function, .. } =
+            lift_image("gfx90a", &image(WaveSize::Wave64, &[word])).unwrap();
+        assert!(function.to_string().contains(&format!("trap.bad_jump@{offset:#x}")), "{function}");
     }
 }
 

@@ -51,9 +51,9 @@ families!(
 const REFUSED: &str = "image_ tbuffer_ _format_ store_lds v_interp _param_load _direct_load ds_gws ds_ordered _ordered_add
     _gs_reg ds_bvh v_mullit v_screen ds_condxchg ds_mskor ds_rsub_u64 ds_rsub_rtn_u64 ds_wrap ds_wrxchg2 xchg_2addr _src2_
     ds_cmpst_f ds_cmpst_rtn_f ds_cmpstore_f ds_cmpstore_rtn_f fcmpswap cmpswap_f32 _block tr_b6 s_scratch s_atc s_movrelsd_2
-    s_set_gpr_idx_mode s_setvskip s_setkill s_sethalt s_sendmsghalt s_rfe s_code_end s_endpgm_ s_cbranch_cdbg _fork
+    s_set_gpr_idx_mode s_setvskip s_setkill s_sethalt s_sendmsghalt s_rfe s_endpgm_ s_cbranch_cdbg _fork
     s_cbranch_join s_subvector s_alloc_vgpr s_barrier_init s_barrier_join s_barrier_leave _isfirst s_get_barrier_state
-    v_mfma_ld_scale v_cvt_pkaccum v_exp_legacy v_log_legacy v_clrexcp v_illegal v_swaprel v_movrelsd_2";
+    v_mfma_ld_scale v_cvt_pkaccum v_exp_legacy v_log_legacy v_clrexcp v_swaprel v_movrelsd_2";
 
 #[test]
 fn every_instruction_has_a_case_or_is_refused() {
@@ -68,7 +68,8 @@ fn every_instruction_has_a_case_or_is_refused() {
             .filter(|&name| {
                 let is_for_other_size = name.ends_with(other_wave_size)
                     || name.starts_with("v_dual") && target.lanes == 64;
-                !["exp", "export", "s_endpgm"].contains(&name) && !is_for_other_size
+                !["exp", "export", "s_endpgm", "s_code_end", "v_illegal"].contains(&name)
+                    && !is_for_other_size
             })
             .filter(|name| !REFUSED.split_whitespace().any(|part| name.contains(part)))
             .collect();

@@ -37,11 +37,7 @@ impl Digits {
             Format::BF16 => Some(Element::Bf16),
             Format::F32 => Some(Element::F32),
             Format::F64 => Some(Element::F64),
-            _ => (format.bits == 8).then_some(if format.is_signed() {
-                Element::I8
-            } else {
-                Element::U8
-            }),
+            _ => (format.bits == 8).then(|| byte_element(format)),
         }
     }
 
@@ -57,6 +53,11 @@ impl Digits {
         };
         fields.map(widen).collect()
     }
+}
+
+/// The bytes that hold integers of `format`.
+fn byte_element(format: Format) -> Element {
+    if format.is_signed() { Element::I8 } else { Element::U8 }
 }
 
 /// An instruction's shape: what its name says, and how that is spread over the wave.
@@ -248,12 +249,19 @@ impl<'b> Valu<'_, 'b> {
             let indices = self.matrix_word(2, 0, Format::U32)? >> (u32::from(set) * shape.run);
             a = spread(&a, indices, shape.total.is_float());
         }
+        if let [Digits::Plain(first), Digits::Plain(second)] = shape.factors
+            && !shape.total.is_float()
+        {
+            let pack = |bytes: &[Expr<'b>]| {
+                (0..).zip(bytes).fold(self.b.b32(0), |word, (i, &byte): (u32, _)| {
+                    word | ((byte & 0xff) << (8 * i))
+                })
+            };
+            let [a, b] = [a, b].map(|elements| elements.chunks(4).map(pack).collect());
+            return Some(([first, second].map(byte_element), a, b));
+        }
         let Some(scales) = self.operands.mfma.scales else {
-            return Some((
-                [if shape.total.is_float() { Element::F32 } else { Element::I32 }; 2],
-                a,
-                b,
-            ));
+            return Some(([Element::F32; 2], a, b));
         };
         // Only a double has room for every scale.
         let mut scaled = |index: usize, elements: Vec<Expr<'b>>| {
