@@ -91,8 +91,11 @@ impl Fields {
         };
         let [first, second, _] = &mut self.sources;
         let first_is_vector = *first >= VGPR;
+        // `v_fmamk` has its constant in between.
+        let second_position =
+            1 + u8::from(matches!(reader.shape.slots, [_, _, Slot::Op(Field::Constant, ..), _]));
         take(first, Field::Src0, first_is_vector)
-            | take(second, Field::Src1, true) << 1
+            | take(second, Field::Src1, true) << second_position
             | take(&mut self.dst, Field::Dst, true) << 3
     }
 }

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
+use wave_decode::{Operand, Regs};
 
 use crate::routine::{BasicBlock, Exit, Routine, Target};
 use crate::targets::address_taken_functions;
@@ -15,6 +16,9 @@ use crate::{MAX_INSTRUCTIONS, Program, Reason};
 
 /// Calls are inlined while the kernel has fewer instructions than this.
 const INLINING_BUDGET: usize = 50_000;
+
+/// Where compiled functions get their return address.
+const USUAL_LINK: Operand = Operand::Scalar(Regs { first: 30, count: 2 });
 
 /// A basic block in one copy of a routine, or the dispatcher.
 pub(crate) type Node = usize;
@@ -72,13 +76,13 @@ impl Graph {
             pending: VecDeque::new(),
             has_unknown_target: false,
         };
-        linker.graph.entry = linker.instantiate(program.entry, None, false)?;
+        linker.graph.entry = linker.instantiate(program.entry, None, None, false)?;
         linker.link_pending()?;
         if linker.has_unknown_target {
             let own =
                 address_taken_functions(&program.text, program.source.function_pointers, true);
             for entry in own.into_iter().chain(program.text.library_functions()) {
-                let node = linker.shared_copy(entry, true)?;
+                let node = linker.shared_copy(entry, USUAL_LINK, true)?;
                 linker.graph.dispatch.insert(program.text.distance(entry), node);
             }
             linker.link_pending()?;
@@ -126,13 +130,14 @@ impl Linker<'_> {
     fn instantiate(
         &mut self,
         entry: u32,
+        link: Option<Operand>,
         caller: Option<(usize, Node)>,
         speculative: bool,
     ) -> Result<Node, Reason> {
         let routine = self
             .routines
             .entry(entry)
-            .or_insert_with(|| Rc::new(Routine::read(self.program, entry)))
+            .or_insert_with(|| Rc::new(Routine::read(self.program, entry, link)))
             .clone();
         self.size += routine.size;
         if self.size > MAX_INSTRUCTIONS {
@@ -147,11 +152,16 @@ impl Linker<'_> {
         Ok(node)
     }
 
-    fn shared_copy(&mut self, entry: u32, speculative: bool) -> Result<Node, Reason> {
+    fn shared_copy(
+        &mut self,
+        entry: u32,
+        link: Operand,
+        speculative: bool,
+    ) -> Result<Node, Reason> {
         if let Some(&node) = self.shared.get(&entry) {
             return Ok(node);
         }
-        let node = self.instantiate(entry, None, speculative)?;
+        let node = self.instantiate(entry, Some(link), None, speculative)?;
         self.shared.insert(entry, node);
         Ok(node)
     }
@@ -175,8 +185,8 @@ impl Linker<'_> {
             Exit::Goto(next) | Exit::Jump(_, Target::Code(next)) => vec![instance.node_at(next)],
             Exit::Branch(_, places) => places.map(|place| instance.node_at(place)).into(),
             Exit::Jump(_, Target::Caller) => vec![returns_to.unwrap_or(Graph::DISPATCHER)],
-            Exit::Jump(_, Target::Unknown) => vec![self.anywhere(returns_to)],
-            Exit::Call { target: Target::Code(entry), next, .. } => {
+            Exit::Jump(_, Target::Unknown | Target::Chosen) => vec![self.anywhere(returns_to)],
+            Exit::Call { target: Target::Code(entry), next, link, .. } => {
                 let next = instance.node_at(next);
                 let instances = &self.graph.instances;
                 let mut callers = std::iter::successors(Some(instance), |inner| {
@@ -187,11 +197,22 @@ impl Linker<'_> {
                     && self.size < INLINING_BUDGET
                     && callers.all(|caller| caller.entry != entry)
                 {
-                    vec![self.instantiate(entry, Some((index, next)), speculative)?]
+                    vec![self.instantiate(entry, Some(link), Some((index, next)), speculative)?]
                 } else {
                     self.graph.dispatch.insert(Graph::return_address(next), next);
-                    vec![self.shared_copy(entry, speculative)?]
+                    vec![self.shared_copy(entry, link, speculative)?]
                 }
+            }
+            Exit::Call { target: Target::Chosen, next, link, .. } => {
+                let (next, routine) = (instance.node_at(next), instance.routine.clone());
+                self.graph.dispatch.insert(Graph::return_address(next), next);
+                for &entry in
+                    routine.choices.iter().filter(|&&entry| self.program.text.holds_code_at(entry))
+                {
+                    let node = self.shared_copy(entry, link, true)?;
+                    self.graph.dispatch.insert(self.program.text.distance(entry), node);
+                }
+                vec![Graph::DISPATCHER]
             }
             Exit::Call { next, .. } => vec![self.anywhere(Some(instance.node_at(next)))],
             Exit::End | Exit::Abort | Exit::Nowhere | Exit::Invalid(_) => Vec::new(),

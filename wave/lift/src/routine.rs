@@ -1,6 +1,6 @@
 //! One function of machine code, as basic blocks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use wave_decode::{Body, Inst, Operand};
 
@@ -20,6 +20,8 @@ pub(crate) enum Condition {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Target {
     Code(u32),
+    /// One of the routine's [choices](Routine::choices).
+    Chosen,
     Caller,
     Unknown,
 }
@@ -103,11 +105,14 @@ pub(crate) struct Routine {
     /// By ascending offset.
     pub(crate) blocks: Vec<(u32, BasicBlock)>,
     pub(crate) size: usize,
+    /// The code addresses that it picks between, as Tensile picks an activation function.
+    pub(crate) choices: BTreeSet<u32>,
 }
 
 impl Routine {
-    pub(crate) fn read(program: &Program<'_>, entry: u32) -> Routine {
-        let mut blocks = BTreeMap::new();
+    /// `link` has the way back to its caller.
+    pub(crate) fn read(program: &Program<'_>, entry: u32, link: Option<Operand>) -> Routine {
+        let (mut blocks, mut choices) = (BTreeMap::new(), BTreeSet::new());
         let mut pending = vec![entry];
         while !pending.is_empty() {
             while let Some(start) = pending.pop() {
@@ -115,7 +120,7 @@ impl Routine {
             }
             if blocks.values().any(|block| matches!(block.exit, Exit::Jump(..) | Exit::Call { .. }))
             {
-                resolve_targets(program, &mut blocks, entry);
+                choices = resolve_targets(&mut blocks, entry, link);
                 pending.extend(
                     blocks
                         .values()
@@ -126,7 +131,7 @@ impl Routine {
         }
         merge_tails(&mut blocks);
         let size = blocks.values().map(|block| block.insts.len() + 1).sum();
-        Routine { blocks: blocks.into_iter().collect(), size }
+        Routine { blocks: blocks.into_iter().collect(), size, choices }
     }
 
     /// The index of the block that starts at `offset`.

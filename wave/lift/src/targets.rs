@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use wave_decode::{Alu, Body, Inst, Operand};
 
-use crate::Program;
 use crate::names::name_of;
 use crate::routine::{BasicBlock, Exit, Target};
 use crate::text::Text;
@@ -28,8 +27,26 @@ enum Held {
 struct Addresses(BTreeMap<Place, Held>);
 
 impl Addresses {
-    /// Functions get their return address in `s[30:31]`.
-    const LINK: Place = Place::Scalar(30);
+    /// Keeps what is also known in `other`, and says whether that is less. Different code addresses become `choices`.
+    fn meet(&mut self, other: &Addresses, choices: &mut BTreeSet<u32>) -> bool {
+        use Target::{Chosen, Code};
+        let before = self.clone();
+        self.0.retain(|place, held| match (*held, other.0.get(place)) {
+            (ours, Some(&theirs)) if ours == theirs => true,
+            (
+                Held::Address(ours @ (Code(_) | Chosen)),
+                Some(&Held::Address(theirs @ (Code(_) | Chosen))),
+            ) => {
+                choices.extend([ours, theirs].into_iter().filter_map(|target| {
+                    if let Code(offset) = target { Some(offset) } else { None }
+                }));
+                *held = Held::Address(Chosen);
+                true
+            }
+            _ => false,
+        });
+        *self != before
+    }
 
     fn word_of(&self, operand: Operand, word: u8) -> Option<Held> {
         let Operand::Scalar(regs) = operand else { return None };
@@ -128,18 +145,16 @@ impl Addresses {
     }
 }
 
-/// Follows code addresses through the function, to fill in the targets of its jumps and calls.
+/// Follows code addresses through the function, to fill in the targets of its jumps and calls. Gives its choices.
 pub(crate) fn resolve_targets(
-    program: &Program<'_>,
     blocks: &mut BTreeMap<u32, BasicBlock>,
     entry: u32,
-) {
-    let at_entry = Addresses(
-        (entry != program.entry)
-            .then_some((Addresses::LINK, Held::Address(Target::Caller)))
-            .into_iter()
-            .collect(),
-    );
+    link: Option<Operand>,
+) -> BTreeSet<u32> {
+    let (mut at_entry, mut choices) = (Addresses::default(), BTreeSet::new());
+    if let Some(Operand::Scalar(regs)) = link {
+        at_entry.0.insert(Place::Scalar(regs.first), Held::Address(Target::Caller));
+    }
     let mut known = BTreeMap::from([(entry, at_entry)]);
     let mut pending = BTreeSet::from([entry]);
     while let Some(start) = pending.pop_first() {
@@ -148,7 +163,10 @@ pub(crate) fn resolve_targets(
         block.insts.iter().for_each(|(offset, inst)| addresses.step(*offset, inst));
         match &mut block.exit {
             Exit::Jump(address, target) => {
-                *target = addresses.held_in(*address).unwrap_or(Target::Unknown)
+                *target = addresses
+                    .held_in(*address)
+                    .filter(|&held| held != Target::Chosen)
+                    .unwrap_or(Target::Unknown)
             }
             Exit::Call { address, target, link, .. } => {
                 if let Some(address) = address {
@@ -162,14 +180,15 @@ pub(crate) fn resolve_targets(
             _ => {}
         }
         for next in block.exit.successors() {
-            let before = known.get(&next).map(|other| other.0.len());
-            let common = known.entry(next).or_insert_with(|| addresses.clone());
-            common.0.retain(|place, target| addresses.0.get(place) == Some(target));
-            if before != Some(common.0.len()) {
+            let is_new = !known.contains_key(&next);
+            if known.entry(next).or_insert_with(|| addresses.clone()).meet(&addresses, &mut choices)
+                || is_new
+            {
                 pending.insert(next);
             }
         }
     }
+    choices
 }
 
 /// The offsets of functions whose address the code object may take: by a relocation, or by `s_getpc` and an addition.

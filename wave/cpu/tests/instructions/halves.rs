@@ -16,7 +16,7 @@ pub fn cases(suite: &mut Suite) {
         return;
     }
     (suite.names_halves, suite.values) = (true, Values::Floats(F16));
-    let operations: [(&str, Model); 14] = [
+    let operations: [(&str, Model); 15] = [
         ("v_mov_b16_e32 v8.h, v0.h", |[x, ..], _| x),
         ("v_mov_b16_e64 v8.h, v0.h", |[x, ..], _| x),
         ("v_not_b16 v8.h, v0.h", |[x, ..], _| !x),
@@ -37,6 +37,9 @@ pub fn cases(suite: &mut Suite) {
         }),
         ("v_fmac_f16 v8.h, v0.h, v2.l", |halves, _| {
             on_floats(|[x, y, old]| x.mul_add(y, old), halves)
+        }),
+        ("v_fmamk_f16 v8.h, v2.l, 0x4280, v0.h", |halves, _| {
+            on_floats(|[x, y, _]| y.mul_add(3.25, x), halves)
         }),
         ("v_cvt_f16_f32 v8.h, v4", |_, lane| F16.encode(F32.value(lane.c)) as u16),
         ("v_cvt_f16_u16 v8.h, v0.h", |[x, ..], _| F16.encode(x.into()) as u16),

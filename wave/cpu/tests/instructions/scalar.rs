@@ -279,6 +279,16 @@ fn control(suite: &mut Suite) {
     let call = "s_getpc_b64 s[42:43]; 1:; s_add_u32 s42, s42, 2f - 1b; s_addc_u32 s43, s43, 0
         s_swappc_b64 s[44:45], s[42:43]";
     suite.add(1, &format!("{call}; {function}"), |lane| !lane.a);
+    // Tensile picks one of its activation functions, which return through registers of its own choice.
+    let address = |label: &str| {
+        format!(
+            "s_getpc_b64 s[42:43]; 1:; s_add_u32 s42, s42, {label} - 1b; s_addc_u32 s43, s43, 0"
+        )
+    };
+    let (first, second) = (address("2f"), address("4f"));
+    let code = format!("{first}; s_bitcmp1_b32 s30, 0; s_cbranch_scc1 5f; {second}; 5:; s_swappc_b64 s[44:45], s[42:43]
+        s_branch 3f; 4:; v_mov_b32 v8, v2; s_setpc_b64 s[44:45]; {function}");
+    suite.add(1, &code, |lane| if lane.wave.vcc & 1 == 1 { !lane.a } else { lane.b });
     // Tensile's long jumps, which work the distance out first.
     let jump = |label: &str, [low, high]: [&str; 2]| {
         format!(

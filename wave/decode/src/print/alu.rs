@@ -67,7 +67,7 @@ impl Line<'_, '_> {
                             let bit = if field == Field::Dst {
                                 3
                             } else {
-                                field as u8 - Field::Src0 as u8
+                                alu.sources.len() - sources.len() - 1
                             };
                             self.source(
                                 source,
