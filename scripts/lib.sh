@@ -6,6 +6,10 @@ set -euo pipefail
 repo=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 dev_cache=${XDG_CACHE_HOME:-${HOME:-$repo/target}/.cache}/anyhip-dev
 
+# Where scripts/setup puts NVIDIA's assembler.
+nvcc_dir=$dev_cache/nvcc
+ptxas=${PTXAS:-$nvcc_dir/nvidia/cuda_nvcc/bin/ptxas}
+
 say() { printf '==> %s\n' "$*" >&2; }
 
 die() {

@@ -5,6 +5,7 @@ pub mod cache;
 pub mod code_object;
 pub mod descriptor;
 pub mod device;
+mod functions;
 pub mod hostcall;
 pub mod image;
 pub mod isa;

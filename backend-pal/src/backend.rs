@@ -6,7 +6,7 @@ use std::sync::Arc;
 use amd_common::device::DeviceError;
 use amd_common::isa::{Processor, TargetId};
 
-use crate::platform::{AnyPlatform, Cpu, Platform};
+use crate::platform::{AnyPlatform, Cpu, Nvidia};
 use crate::{CpuConfig, PalDevice};
 
 /// Among targets that a program carries equally, these win, best first. Wave32 code has half the
@@ -25,9 +25,19 @@ impl PalBackend {
         Ok(Self { platform: Arc::new(Cpu::new(config)?.into()) })
     }
 
+    /// The backend on the first NVIDIA GPU that CUDA shows.
+    pub fn nvidia() -> Result<Self, DeviceError> {
+        Ok(Self { platform: Arc::new(Nvidia::new()?.into()) })
+    }
+
+    /// Whether the machine has an NVIDIA GPU with its kernel driver. Finding out loads nothing.
+    pub fn has_nvidia_gpu() -> bool {
+        std::path::Path::new("/dev/nvidiactl").exists()
+    }
+
     /// The chips whose code the platform runs.
     pub fn processors(&self) -> impl Iterator<Item = &'static Processor> {
-        Processor::all().iter().filter(|chip| !chip.is_generic && self.platform.supports(chip))
+        Processor::all().iter().filter(|chip| !chip.is_generic && wave_lift::supports(chip))
     }
 
     /// The target to report when the user names none, given the targets of each of a program's fat
@@ -52,7 +62,7 @@ impl PalBackend {
     /// A new device that reports `target`. Devices share the platform's processors and memory, but
     /// each has its own variables, heap and fault.
     pub fn device(&self, target: TargetId) -> Result<PalDevice, DeviceError> {
-        if !self.platform.supports(target.processor) {
+        if !wave_lift::supports(target.processor) {
             let names: Vec<_> = self.processors().map(|chip| chip.name).collect();
             let message =
                 format!("code for {target} cannot be translated; choose from {}", names.join(", "));

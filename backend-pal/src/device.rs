@@ -64,7 +64,7 @@ impl PalDevice {
     pub(crate) fn new(platform: Arc<AnyPlatform>, target: TargetId) -> Self {
         let info = Arc::new(platform.describe(target));
         // Translated code does not mind the chip, but the host's code has been told the size of a wave.
-        let (own, is_usable) = (target.processor, |chip: &&Processor| platform.supports(chip));
+        let (own, is_usable) = (target.processor, |chip: &&Processor| wave_lift::supports(chip));
         let mut others: Vec<_> = Processor::all()
             .iter()
             .filter(is_usable)

@@ -3,16 +3,18 @@
 use std::sync::{Arc, OnceLock, Weak};
 
 use amd_common::code_object::CodeObject;
-use amd_common::device::DeviceError;
+use amd_common::device::{DeviceError, MemoryKind};
 use parking_lot::Mutex;
-use wave_cpu::{Library, Source, isa};
+use wave_lift::{Library, Source, isa};
 
-use crate::platform::{AnyPlatform, Block};
+use crate::platform::{AnyPlatform, Block, Platform};
 
 /// A code object, relocated in memory that kernels can reach.
 pub(crate) struct Image {
     pub code: Arc<CodeObject>,
     pub memory: Block,
+    /// For the translator, where the host cannot reach `memory`.
+    host_copy: Option<Box<[u8]>>,
     function_pointers: Vec<u64>,
     exported_functions: OnceLock<Vec<u32>>,
 }
@@ -21,13 +23,8 @@ impl Image {
     /// The kernel whose descriptor is at that offset.
     pub fn source<'a>(&'a self, name: &'a str, descriptor: usize) -> Source<'a> {
         // SAFETY: the translator reads code and constants; kernels write only variables.
-        Source::new(
-            &self.code,
-            unsafe { self.memory.bytes() },
-            &self.function_pointers,
-            name,
-            descriptor,
-        )
+        let bytes = self.host_copy.as_deref().unwrap_or_else(|| unsafe { self.memory.bytes() });
+        Source::new(&self.code, bytes, &self.function_pointers, name, descriptor)
     }
 
     fn exported_functions(&self) -> &[u32] {
@@ -50,13 +47,18 @@ impl Images {
         platform: &Arc<AnyPlatform>,
         code: Arc<CodeObject>,
     ) -> Result<Arc<Image>, DeviceError> {
-        let mut memory = Block::zeroed(platform, code.image_size(), Block::PAGE)?;
+        let size = code.image_size();
+        let mut memory = Block::zeroed(platform, MemoryKind::Device, size, Block::PAGE)?;
         let base = memory.address();
-        // SAFETY: no kernel knows the block yet.
-        let function_pointers = code.load_into(unsafe { memory.bytes_mut() }, base)?;
+        let mut host_copy = platform.is_remote().then(|| vec![0; size].into_boxed_slice());
+        // SAFETY: with no copy the host reaches the block, and no kernel knows it yet.
+        let bytes = host_copy.as_deref_mut().unwrap_or_else(|| unsafe { memory.bytes_mut() });
+        let function_pointers = code.load_into(bytes, base)?;
+        host_copy.iter().try_for_each(|bytes| memory.upload(bytes))?;
         let image = Arc::new(Image {
             code,
             memory,
+            host_copy,
             function_pointers,
             exported_functions: OnceLock::new(),
         });

@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use amd_common::device::DeviceError;
+use amd_common::device::{DeviceError, MemoryKind};
 use amd_common::hostcall::{
     DeviceMemory, HEAP_STATE_BYTES, HostcallBuffer, HostcallError, Services, Stdio,
 };
@@ -67,7 +67,12 @@ impl Listener {
         let state = &mut *self.0.lock();
         let heap = match &mut state.heap {
             Some(heap) => heap,
-            none => none.insert(Block::zeroed(&state.platform, HEAP_STATE_BYTES, Block::PAGE)?),
+            none => none.insert(Block::zeroed(
+                &state.platform,
+                MemoryKind::Device,
+                HEAP_STATE_BYTES,
+                Block::PAGE,
+            )?),
         };
         Ok(heap.address())
     }
@@ -79,11 +84,12 @@ impl Listener {
     }
 
     /// Starts listening to one kernel, and gives it its buffer. `called` is the kernel's record of
-    /// whether its last run made a call.
+    /// whether its last run made a call. For `shards`, see [`Platform::hostcall_shards`].
     pub fn open<'a>(
         &'a self,
         services: &mut DeviceServices,
         called: &'a AtomicBool,
+        shards: u32,
     ) -> Result<Session<'a>, DeviceError> {
         let mut state = self.0.lock();
         state.alerted |= called.load(Relaxed);
@@ -95,9 +101,12 @@ impl Listener {
                 state.thread = Some(spawn("anyhip-hostcall", move || listen(&shared))?);
             }
         }
-        let channel = state.spare.pop().map_or_else(|| Channel::new(&state.platform), Ok)?;
+        let channel = match state.spare.iter().rposition(|channel| channel.shards == shards) {
+            Some(index) => state.spare.swap_remove(index),
+            None => Channel::new(&state.platform, shards)?,
+        };
         let (buffer, doorbell) = (channel.buffer.address(), channel.heard);
-        services.hostcall_buffer = buffer;
+        services.hostcall_buffer = channel.controls.as_ref().map_or(buffer, Block::address);
         state.open.push(channel);
         (state.launched, state.asleep) = (true, false);
         Ok(Session { listener: self, called, buffer, doorbell, completed: false })
@@ -161,21 +170,36 @@ struct Channel {
     memory: Block,
     /// The doorbell's value when the buffer was last served.
     heard: i64,
+    /// On a remote platform, the buffer's stacks. They are in device memory, and the host leaves them alone.
+    controls: Option<Block>,
+    shards: u32,
     outcome: Result<(), HostcallError>,
 }
 
 impl Channel {
-    fn new(platform: &Arc<AnyPlatform>) -> Result<Self, DeviceError> {
+    fn new(platform: &Arc<AnyPlatform>, shards: u32) -> Result<Self, DeviceError> {
         let waves = platform.max_resident_waves();
         let size = size_of::<RawSignal>() + HostcallBuffer::size_for(waves);
-        let memory = Block::zeroed(platform, size, Block::PAGE)?;
+        let memory = Block::zeroed(platform, MemoryKind::Host, size, Block::PAGE)?;
         let doorbell = memory.pointer().cast::<RawSignal>();
         // SAFETY: the block is new, has room and alignment for both, and outlives the buffer.
-        let buffer = unsafe {
+        let mut buffer = unsafe {
             doorbell.write(RawSignal::polled(0));
             HostcallBuffer::new(doorbell.add(1).cast(), waves, memory.address())
         };
-        Ok(Self { buffer, memory, heard: 0, outcome: Ok(()) })
+        let mut controls = None;
+        if platform.is_remote() {
+            let table = buffer.split(shards as usize);
+            let (bytes, size) = (bytemuck::cast_slice(&table), size_of_val(&table[..]));
+            let block = Block::zeroed(
+                platform,
+                MemoryKind::Device,
+                size,
+                size.next_power_of_two().max(Block::PAGE),
+            )?;
+            controls.insert(block).upload(bytes)?;
+        }
+        Ok(Self { buffer, memory, heard: 0, controls, shards, outcome: Ok(()) })
     }
 
     /// Serves the buffer if the doorbell has rung, and says whether it had.
@@ -183,11 +207,17 @@ impl Channel {
         // SAFETY: `new` put a signal there, and all its fields are atomic.
         let doorbell = unsafe { self.memory.pointer().cast::<RawSignal>().as_ref() };
         let value = doorbell.value.load(Acquire);
-        let rung = std::mem::replace(&mut self.heard, value) != value;
-        if rung {
-            self.outcome = self.outcome.and(self.buffer.serve(services));
+        if value == self.heard {
+            return false;
         }
-        rung
+        let served = match self.controls.is_some() {
+            true => self.buffer.serve_counted(value.abs_diff(self.heard), services),
+            false => Some(self.buffer.serve(services)),
+        };
+        if let Some(outcome) = served {
+            (self.heard, self.outcome) = (value, self.outcome.and(outcome));
+        }
+        true
     }
 }
 
@@ -230,6 +260,8 @@ impl DeviceMemory for HeapMemory {
     type Block = Block;
 
     fn allocate(&self, size: usize, align: usize) -> Option<(u64, Block)> {
-        Block::zeroed(&self.0, size, align).ok().map(|block| (block.address(), block))
+        Block::zeroed(&self.0, MemoryKind::Device, size, align)
+            .ok()
+            .map(|block| (block.address(), block))
     }
 }

@@ -9,7 +9,7 @@ use amd_common::descriptor::KernelDescriptor;
 use amd_common::device::{DeviceError, DeviceInfo, Kernel, Launch, Program};
 use amd_common::kernel::{HiddenKind, KernelInfo};
 use parking_lot::Mutex;
-use wave_cpu::Source;
+use wave_lift::Source;
 
 use crate::device::DeviceState;
 use crate::images::Image;
@@ -39,7 +39,7 @@ impl Program for PalProgram {
         let Some(metadata) = self.image.code.kernel(name)? else { return Ok(None) };
         let (descriptor_offset, descriptor) = self.image.code.descriptor(&metadata)?;
         Ok(Some(Arc::new(PalKernel {
-            may_call_host: metadata.uses(HiddenKind::HostcallBuffer),
+            hostcall_argument: metadata.offset_of(HiddenKind::HostcallBuffer),
             called_host: false.into(),
             uses_heap: metadata.uses(HiddenKind::Heap),
             info: KernelInfo::translated(self.device.clone(), metadata),
@@ -61,7 +61,8 @@ type Linked = (Vec<Weak<Image>>, Arc<Executable>);
 
 pub(crate) struct PalKernel {
     pub info: KernelInfo,
-    pub may_call_host: bool,
+    /// It has one if it may call the host.
+    pub hostcall_argument: Option<u32>,
     /// Whether its last run did.
     pub called_host: AtomicBool,
     pub uses_heap: bool,
@@ -91,11 +92,10 @@ impl PalKernel {
             let libraries: Vec<_> =
                 others.iter().map(|other| other.as_library_of(&self.image)).collect();
             let source = self.image.source(&self.info.metadata().name, self.descriptor_offset);
-            device.platform.translate(&Source {
-                device: device.target.processor,
-                libraries: &libraries,
-                ..source
-            })
+            device.platform.translate(
+                &Source { device: device.target.processor, libraries: &libraries, ..source },
+                self.image.memory.address(),
+            )
         };
         let alone = self.alone.get_or_init(|| translate(&[])).as_ref().map_err(Clone::clone)?;
         let others = if alone.calls_pointers() {
@@ -125,6 +125,13 @@ impl PalKernel {
             &self.descriptor,
             device.platform.max_segment_sizes(device.target.processor),
         )?;
+        let (size, limit) =
+            (self.info.metadata().kernarg_size as usize, device.platform.max_kernarg_bytes());
+        if size > limit {
+            return Err(
+                launch.refusal(&format!("has {size} bytes of arguments, but the limit is {limit}"))
+            );
+        }
         self.with_executable(device, |_| Ok(()))
     }
 }

@@ -26,8 +26,8 @@ impl Signal {
     }
 
     // Each side writes its own word and then reads the other's, so one of them sees both writes.
-    pub fn increment(&self) {
-        if self.value.fetch_add(1, SeqCst) + 1 >= self.awaited.load(SeqCst) {
+    pub fn add(&self, amount: u64) {
+        if self.value.fetch_add(amount, SeqCst) + amount >= self.awaited.load(SeqCst) {
             let _sleepers = self.sleepers.lock();
             self.awaited.store(u64::MAX, SeqCst);
             self.raised.notify_all();
@@ -66,7 +66,7 @@ mod tests {
                 });
             }
             for _ in 0..20_000 {
-                signal.increment();
+                signal.add(1);
                 thread::yield_now();
             }
         });

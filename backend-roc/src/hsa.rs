@@ -102,25 +102,8 @@ type Any = *mut c_void;
 type Dim3 = *const [u32; 3];
 type Visit<T> = unsafe extern "C" fn(T, Any) -> Status;
 
-macro_rules! functions {
-    ($($name:ident($($argument:ty),*) $(-> $result:ty)?;)*) => {
-        pub struct Functions {
-            $(pub $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
-        }
-
-        impl Functions {
-            /// # Safety
-            /// The library is ROCr.
-            unsafe fn find(library: &'static Library) -> Result<Self, libloading::Error> {
-                // SAFETY: each has the type that ROCr's headers give it.
-                Ok(unsafe { Self { $($name: *library.get(concat!(stringify!($name), "\0").as_bytes())?,)* } })
-            }
-        }
-    };
-}
-
 // Addresses that the host may not be able to follow are passed as `u64`.
-functions! {
+amd_common::functions! {
     hsa_init() -> Status;
     hsa_status_string(Status, *mut *const c_char) -> Status;
     hsa_system_get_info(u32, Any) -> Status;

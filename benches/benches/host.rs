@@ -183,7 +183,7 @@ fn measure(criterion: &mut Criterion, name: &str, api: &impl Api) -> Result<()> 
 
 fn main() -> Result<()> {
     if env::var_os(UNDER_ANYHIP).is_none() {
-        let mut command = toolchain::anyhip_run(TARGETS[0])?;
+        let mut command = toolchain::anyhip_run("pal-cpu", TARGETS[0])?;
         command.arg(env::current_exe()?).args(env::args_os().skip(1)).env(UNDER_ANYHIP, "1");
         return Err(command.exec().into());
     }

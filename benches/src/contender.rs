@@ -19,23 +19,45 @@ pub struct Contender {
 
 enum Kind {
     Anyhip {
+        backend: &'static str,
         target: &'static str,
     },
+    /// The HIP source, built by `nvcc`.
+    Cuda,
     /// A conda environment that `scripts/peers` made under the contender's name.
     Peer {
         threads_variable: &'static str,
     },
 }
 
-/// Every contender, in the order of the report.
+/// The contenders on the CPU, in the order of the report.
 pub const CONTENDERS: &[Contender] = &[
-    Contender { name: "anyhip-gfx90a", kind: Kind::Anyhip { target: "gfx90a" } },
-    Contender { name: "anyhip-gfx1030", kind: Kind::Anyhip { target: "gfx1030" } },
+    Contender {
+        name: "anyhip-gfx90a",
+        kind: Kind::Anyhip { backend: "pal-cpu", target: "gfx90a" },
+    },
+    Contender {
+        name: "anyhip-gfx1030",
+        kind: Kind::Anyhip { backend: "pal-cpu", target: "gfx1030" },
+    },
     Contender { name: "pocl", kind: Kind::Peer { threads_variable: "POCL_CPU_MAX_CU_COUNT" } },
     Contender {
         name: "intel",
         kind: Kind::Peer { threads_variable: "CL_CONFIG_CPU_TBB_NUM_WORKERS" },
     },
+];
+
+/// The contenders on an NVIDIA GPU.
+pub const NVIDIA_CONTENDERS: &[Contender] = &[
+    Contender {
+        name: "anyhip-gfx90a",
+        kind: Kind::Anyhip { backend: "pal-nvidia", target: "gfx90a" },
+    },
+    Contender {
+        name: "anyhip-gfx1030",
+        kind: Kind::Anyhip { backend: "pal-nvidia", target: "gfx1030" },
+    },
+    Contender { name: "cuda", kind: Kind::Cuda },
 ];
 
 /// What all contenders of a run share.
@@ -57,20 +79,28 @@ impl Venue {
 impl Contender {
     /// Whether this is one of the runtimes that anyhip is measured against.
     pub fn is_peer(&self) -> bool {
-        matches!(self.kind, Kind::Peer { .. })
+        !matches!(self.kind, Kind::Anyhip { .. })
     }
 
     /// The command that starts its worker, or `None` for a peer that is not installed.
     pub fn command(&self, venue: &Venue) -> Result<Option<Command>> {
         match self.kind {
-            Kind::Anyhip { target } => {
-                let mut command = toolchain::anyhip_run(target)?;
+            Kind::Anyhip { backend, target } => {
+                let mut command = toolchain::anyhip_run(backend, target)?;
                 command.arg(env::current_exe()?).args(["worker", "--hip"]);
                 command.arg(toolchain::hipcc(HIP_SOURCE, Artifact::Library)?);
                 command.env("ANYHIP_THREADS", venue.threads.to_string());
                 if env::var_os("ANYHIP_CACHE_DIR").is_none() {
                     command.env("ANYHIP_CACHE_DIR", venue.cache.path());
                 }
+                Ok(Some(command))
+            }
+            Kind::Cuda if which::which("nvcc").is_err() => Ok(None),
+            Kind::Cuda => {
+                let mut command = Command::new(env::current_exe()?);
+                command
+                    .args(["worker", "--hip"])
+                    .arg(toolchain::nvcc(HIP_SOURCE, venue.cache.path())?);
                 Ok(Some(command))
             }
             Kind::Peer { threads_variable } => {

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhip_benches::contender::{CONTENDERS, Venue};
+use anyhip_benches::contender::{CONTENDERS, NVIDIA_CONTENDERS, Venue};
 use anyhip_benches::kernels::{KERNELS, Kernel, Scale};
 use anyhip_benches::race::{Entrant, race};
 use anyhip_benches::report::{Column, Outcome, Report, Row};
@@ -24,6 +24,9 @@ struct Options {
     /// Run only the contenders whose names contain one of these: anyhip-gfx90a, anyhip-gfx1030, pocl, intel
     #[arg(short, long, value_name = "NAMES", value_delimiter = ',')]
     contenders: Vec<String>,
+    /// Run on the NVIDIA GPU, where the peer is cuda: the same source under nvcc
+    #[arg(long)]
+    nvidia: bool,
     /// Turns that each contender gets on each kernel
     #[arg(short, long, default_value = "7")]
     rounds: NonZeroUsize,
@@ -77,7 +80,8 @@ fn drive(options: &Options) -> Result<()> {
     let threads = options.threads.map_or_else(std::thread::available_parallelism, Ok)?.get();
     let venue = Venue::new(options.peers.clone().map_or_else(default_peers, Ok)?, threads)?;
     let (mut entrants, mut absent) = (Vec::new(), Vec::new());
-    for contender in select(CONTENDERS, |contender| contender.name, &options.contenders)? {
+    let contenders = if options.nvidia { NVIDIA_CONTENDERS } else { CONTENDERS };
+    for contender in select(contenders, |contender| contender.name, &options.contenders)? {
         match Entrant::enter(contender, &venue)? {
             Some(entrant) => entrants.push(entrant),
             None => absent.push(contender.name),
@@ -94,9 +98,13 @@ fn drive(options: &Options) -> Result<()> {
         verify(&mut entrants, &kernels, options.seed)
     } else {
         let (rounds, seed) = (options.rounds.get(), options.seed);
+        // A GPU is done with these kernels so soon that a wait for each would hide their differences.
+        let depth = if options.nvidia { 100 } else { 1 };
         let contenders = entrants.iter().map(column).collect();
-        let kernels =
-            kernels.iter().map(|kernel| measure(&mut entrants, kernel, rounds, seed)).collect();
+        let kernels = kernels
+            .iter()
+            .map(|kernel| measure(&mut entrants, kernel, rounds, depth, seed))
+            .collect();
         let report = Report { threads, rounds, seed, contenders, absent, kernels };
         print!("{report}");
         if let Some(path) = &options.json {
@@ -148,14 +156,14 @@ fn column(entrant: &Entrant) -> Column {
     }
 }
 
-fn measure(entrants: &mut [Entrant], kernel: &Kernel, rounds: usize, seed: u64) -> Row {
+fn measure(entrants: &mut [Entrant], kernel: &Kernel, rounds: usize, depth: u32, seed: u64) -> Row {
     eprint!("{:<16}", kernel.name);
-    let results = race(entrants, kernel, &kernel.case(Scale::Full, seed), rounds);
+    let results = race(entrants, kernel, &kernel.case(Scale::Full, seed), rounds, depth);
     let outcomes: Vec<Outcome> = results.into_iter().map(Outcome::new).collect();
     for outcome in &outcomes {
         eprint!(
             "{:>12}",
-            outcome.median_ms().map_or("failed".into(), |median| format!("{median:.2} ms"))
+            outcome.median_ms().map_or("failed".into(), |median| format!("{median:.4} ms"))
         );
     }
     eprintln!();

@@ -10,9 +10,9 @@ use crate::kernels::Kernel;
 use crate::worker::{Burst, Worker};
 
 /// After the first launch: long enough for a tiered runtime to reach its compiled code.
-const WARM_UP: Burst = Burst { launches: 2, time: Duration::from_millis(150) };
+const WARM_UP: Burst = Burst { launches: 2, time: Duration::from_millis(150), depth: 1 };
 /// One round's turn. Its first launch wakes the threads and refills the caches, and is not counted.
-const TURN: Burst = Burst { launches: 2, time: Duration::from_millis(25) };
+const TURN: Burst = Burst { launches: 2, time: Duration::from_millis(25), depth: 1 };
 
 /// A contender that is installed.
 pub struct Entrant<'v> {
@@ -56,7 +56,7 @@ impl<'v> Entrant<'v> {
     }
 }
 
-/// Gives each entrant's launch times, or why it has none.
+/// Gives each entrant's launch times, or why it has none. It queues `depth` launches before each wait.
 ///
 /// Results are checked before and after the timed launches, since different tiers may produce them.
 pub fn race(
@@ -64,6 +64,7 @@ pub fn race(
     kernel: &Kernel,
     case: &Case,
     rounds: usize,
+    depth: u32,
 ) -> Vec<Result<Vec<Duration>>> {
     let warm_up = |entrant: &mut Entrant| {
         entrant.verify(kernel, case)?;
@@ -83,7 +84,9 @@ pub fn race(
     };
     for round in 0..rounds {
         for position in 0..count {
-            take_turn((round + position) % count, &|worker| Ok(worker.time(TURN)?.split_off(1)));
+            take_turn((round + position) % count, &|worker| {
+                Ok(worker.time(Burst { depth, ..TURN })?.split_off(1))
+            });
         }
     }
     for index in 0..count {

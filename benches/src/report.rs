@@ -143,9 +143,11 @@ impl Report {
         let mut figures: Vec<Option<f64>> = self.kernels.iter().map(figure).collect();
         let logarithms: Option<f64> = figures.iter().map(|figure| figure.map(f64::ln)).sum();
         figures.push(logarithms.map(|sum| (sum / figures.len() as f64).exp()));
-        let cells = figures
-            .iter()
-            .map(|figure| figure.map_or("failed".into(), |figure| format!("{figure:.2}{unit}")));
+        let cells = figures.iter().map(|figure| {
+            figure.map_or("failed".into(), |figure| {
+                format!("{figure:.*}{unit}", if figure < 0.1 { 4 } else { 2 })
+            })
+        });
         [heading].into_iter().chain(cells).collect()
     }
 }

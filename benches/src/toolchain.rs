@@ -1,7 +1,7 @@
-//! The programs that the benchmarks need: `anyhip` and `hipcc`.
+//! The programs that the benchmarks need: `anyhip`, `hipcc` and `nvcc`.
 
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -19,8 +19,8 @@ pub fn profile_dir() -> Result<PathBuf> {
     Ok(dir)
 }
 
-/// The command `anyhip run --backend pal-cpu --arch TARGET --`, ready for a program and its arguments.
-pub fn anyhip_run(target: &str) -> Result<Command> {
+/// The command `anyhip run --backend BACKEND --arch TARGET --`, ready for a program and its arguments.
+pub fn anyhip_run(backend: &str, target: &str) -> Result<Command> {
     let anyhip = profile_dir()?.join("anyhip");
     ensure!(
         anyhip.is_file(),
@@ -28,7 +28,7 @@ pub fn anyhip_run(target: &str) -> Result<Command> {
         anyhip.display()
     );
     let mut command = Command::new(anyhip);
-    command.args(["run", "--backend", "pal-cpu", "--arch", target, "--"]);
+    command.args(["run", "--backend", backend, "--arch", target, "--"]);
     Ok(command)
 }
 
@@ -78,4 +78,23 @@ pub fn hipcc(source: &str, artifact: Artifact) -> Result<PathBuf> {
         fs::rename(dir.join("output"), &result)?;
     }
     Ok(result)
+}
+
+/// Compiles HIP `source` in `dir` to a shared object for this machine's NVIDIA GPU, with HIP's functions over CUDA's.
+pub fn nvcc(source: &str, dir: &Path) -> Result<PathBuf> {
+    let (input, library) = (dir.join("kernels.cu"), dir.join("kernels.so"));
+    fs::write(&input, source)?;
+    let output = Command::new("nvcc")
+        .args([
+            "-O3",
+            "-arch=native",
+            "-shared",
+            "-Xcompiler=-fPIC",
+            "-device-entity-has-hidden-visibility=false",
+        ])
+        .args(["-I", concat!(env!("CARGO_MANIFEST_DIR"), "/cuda"), "-o"])
+        .args([&library, &input])
+        .output()?;
+    ensure!(output.status.success(), "nvcc failed:\n{}", String::from_utf8_lossy(&output.stderr));
+    Ok(library)
 }

@@ -30,6 +30,8 @@ pub struct Burst {
     pub launches: usize,
     /// The least time.
     pub time: Duration,
+    /// How many are queued before each wait.
+    pub depth: u32,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -158,8 +160,8 @@ fn time<R: Runtime>(case: &mut Loaded<R>, burst: Burst) -> Result<Vec<Duration>>
     let first = Instant::now();
     while times.len() < burst.launches || first.elapsed() < burst.time {
         let start = Instant::now();
-        case.run()?;
-        times.push(start.elapsed());
+        case.run(burst.depth)?;
+        times.push(start.elapsed() / burst.depth);
     }
     Ok(times)
 }

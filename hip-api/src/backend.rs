@@ -48,9 +48,7 @@ impl BackendKind {
             Self::PalCpu => PalBackend::cpu(settings.cpu_config()).map(Backend::from),
             Self::Null => return Err(Error::Offline),
             Self::Roc => RocBackend::open().map(Backend::from),
-            Self::PalNvidia => {
-                Err(DeviceError::Unsupported("this version of anyhip does not include it".into()))
-            }
+            Self::PalNvidia => PalBackend::nvidia().map(Backend::from),
         };
         opened.map_err(|why| self.absent(why))
     }
@@ -139,7 +137,13 @@ impl Backend {
                 Err(why) => crate::notify(format_args!("no AMD GPU is used: {why}")),
             }
         }
-        open(BackendKind::PalNvidia).or_else(|_: Error| open(BackendKind::PalCpu))
+        if PalBackend::has_nvidia_gpu() {
+            match PalBackend::nvidia() {
+                Ok(nvidia) => return Ok((BackendKind::PalNvidia, nvidia.into())),
+                Err(why) => crate::notify(format_args!("no NVIDIA GPU is used: {why}")),
+            }
+        }
+        open(BackendKind::PalCpu)
     }
 }
 

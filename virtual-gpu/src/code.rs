@@ -150,6 +150,7 @@ impl<'a> Image<'a> {
             processor,
             device: processor,
             libraries: &[],
+            marks_releases: false,
             image: self.bytes,
             code: self.code.clone(),
             function_pointers,

@@ -35,7 +35,7 @@ type Payload = [[AtomicU64; 8]; 64];
 const_assert_eq!(size_of::<Header>(), 24);
 const_assert_eq!(size_of::<Payload>(), 4096);
 
-const HEADERS_OFFSET: usize = 64;
+const HEADERS_OFFSET: usize = HostcallBuffer::CONTROL_BYTES;
 const WAITING_FOR_HOST: u32 = 1;
 
 /// The host's end of a hostcall buffer.
@@ -53,6 +53,9 @@ unsafe impl Send for HostcallBuffer {}
 impl HostcallBuffer {
     /// The alignment that the memory needs.
     pub const ALIGN: usize = 64;
+
+    /// The room that a control block has.
+    pub const CONTROL_BYTES: usize = 64;
 
     /// The bytes needed for `waves` resident waves. The device assumes a free packet for each.
     pub const fn size_for(waves: usize) -> usize {
@@ -82,6 +85,20 @@ impl HostcallBuffer {
         buffer
     }
 
+    /// Deals the packets of a new buffer out among `count` control blocks, for [`serve_counted`](Self::serve_counted). Each
+    /// can stand for the buffer from any memory that the device reaches.
+    pub fn split(&mut self, count: usize) -> Vec<[u64; Self::CONTROL_BYTES / 8]> {
+        let Control { headers, payloads, doorbell, index_mask, .. } = self.control();
+        let [headers, payloads, doorbell, mask] =
+            [headers, payloads, doorbell, index_mask].map(|word| word.load(Relaxed));
+        let share = self.packets / count;
+        let control = |first: usize| {
+            self.headers()[first + share - 1].next.store(0, Relaxed);
+            [headers, payloads, doorbell, mask + 1 + first as u64, 0, mask, 0, 0]
+        };
+        (0..count * share).step_by(share).map(control).collect()
+    }
+
     /// The value of the [hidden argument](crate::kernel::HiddenKind::HostcallBuffer).
     pub fn address(&self) -> u64 {
         self.memory.addr().get() as u64
@@ -93,9 +110,33 @@ impl HostcallBuffer {
         &mut self,
         services: &mut Services<impl DeviceMemory, impl Console>,
     ) -> Result<(), HostcallError> {
-        let mut messages = std::mem::take(&mut self.messages);
-        let (ready, mut outcome) = self.take_ready();
-        for &index in ready.iter().rev() {
+        let (ready, outcome) = self.take_ready();
+        outcome.and(self.answer(ready.into_iter().rev(), services))
+    }
+
+    /// Like [`serve`](Self::serve), for a device whose atomic operations are not atomic against the host's.
+    ///
+    /// The stacks are left to the device. A wave marks its packet before it fills it, and rings the doorbell after. So the
+    /// marked packets are all complete when there are as many as there have been `rings` since the last answers. Until
+    /// then this gives `None`; waves that wait take no more packets, so the time comes.
+    pub fn serve_counted(
+        &mut self,
+        rings: u64,
+        services: &mut Services<impl DeviceMemory, impl Console>,
+    ) -> Option<Result<(), HostcallError>> {
+        let is_marked =
+            |&index: &usize| self.headers()[index].control.load(Acquire) & WAITING_FOR_HOST != 0;
+        let marked: Vec<_> = (0..self.packets).filter(is_marked).collect();
+        (marked.len() as u64 == rings).then(|| self.answer(marked.into_iter(), services))
+    }
+
+    fn answer(
+        &mut self,
+        packets: impl Iterator<Item = usize>,
+        services: &mut Services<impl DeviceMemory, impl Console>,
+    ) -> Result<(), HostcallError> {
+        let (mut messages, mut outcome) = (std::mem::take(&mut self.messages), Ok(()));
+        for index in packets {
             let header = &self.headers()[index];
             let (service, lanes) =
                 (header.service.load(Relaxed), header.active_lanes.load(Relaxed));

@@ -63,7 +63,15 @@ pub struct KernelMetadata {
 impl KernelMetadata {
     /// Whether the kernel has a hidden argument of this kind.
     pub fn uses(&self, kind: HiddenKind) -> bool {
-        self.hidden_arguments.iter().any(|argument| argument.kind == kind)
+        self.offset_of(kind).is_some()
+    }
+
+    /// Where its hidden argument of this kind is.
+    pub fn offset_of(&self, kind: HiddenKind) -> Option<u32> {
+        self.hidden_arguments
+            .iter()
+            .find(|argument| argument.kind == kind)
+            .map(|argument| argument.offset)
     }
 }
 

@@ -4,11 +4,11 @@ use std::num::NonZero;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use amd_common::device::DeviceError;
+use amd_common::device::{DeviceError, Extent, MemoryKind, Region, Residence};
 
-use super::{AnyPlatform, Platform};
+use super::{AnyPlatform, Pending, Platform};
 
-/// An allocation that host and kernels reach at the same address, freed when dropped.
+/// An allocation that is freed when dropped.
 pub(crate) struct Block {
     platform: Arc<AnyPlatform>,
     address: NonZero<usize>,
@@ -21,12 +21,24 @@ impl Block {
     /// `align` is a power of two from a page to 2 MiB.
     pub fn zeroed(
         platform: &Arc<AnyPlatform>,
+        kind: MemoryKind,
         size: usize,
         align: usize,
     ) -> Result<Self, DeviceError> {
-        let address = NonZero::new(platform.allocate_zeroed(size, align)? as usize);
+        let address = NonZero::new(platform.allocate_zeroed(kind, size, align)? as usize);
         let address = address.ok_or(DeviceError::OutOfMemory { requested: size })?;
         Ok(Self { platform: platform.clone(), address, size })
+    }
+
+    /// Copies to the start of a block of device memory that no kernel knows yet.
+    pub fn upload(&mut self, bytes: &[u8]) -> Result<(), DeviceError> {
+        assert!(bytes.len() <= self.size);
+        let from = Region::linear(bytes.as_ptr().expose_provenance() as u64, Residence::Pageable);
+        let (to, mut pending) =
+            (Region::linear(self.address(), Residence::Device), Pending::default());
+        // SAFETY: both have that many bytes.
+        unsafe { self.platform.copy(&mut pending, to, from, Extent::linear(bytes.len())) }?;
+        pending.finish()
     }
 
     pub fn address(&self) -> u64 {
@@ -38,14 +50,14 @@ impl Block {
     }
 
     /// # Safety
-    /// No kernel writes to the parts that are read through the result.
+    /// The host reaches the block, and no kernel writes to the parts that are read through the result.
     pub unsafe fn bytes(&self) -> &[u8] {
         // SAFETY: the block owns that many initialised bytes.
         unsafe { NonNull::slice_from_raw_parts(self.pointer(), self.size).as_ref() }
     }
 
     /// # Safety
-    /// No kernel uses the block while the result lives.
+    /// The host reaches the block, and no kernel uses it while the result lives.
     pub unsafe fn bytes_mut(&mut self) -> &mut [u8] {
         // SAFETY: the block owns that many initialised bytes.
         unsafe { NonNull::slice_from_raw_parts(self.pointer(), self.size).as_mut() }

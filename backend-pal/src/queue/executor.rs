@@ -4,11 +4,13 @@ use std::collections::VecDeque;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, OnceLock};
 
-use amd_common::device::{Command, DeviceError, Extent, FaultKind, Launch, Region, Residence};
+use amd_common::device::{
+    Command, DeviceError, Extent, FaultKind, Kernel, Launch, Region, Residence,
+};
 use amd_common::kernel::DeviceServices;
 
 use crate::device::DeviceState;
-use crate::platform::{Dispatch, Platform};
+use crate::platform::{Dispatch, Needs, Pending, Platform};
 use crate::program::PalKernel;
 
 pub(super) type CommandBuffer = VecDeque<Step>;
@@ -21,6 +23,8 @@ pub(super) fn trim(buffer: &mut CommandBuffer) {
 pub(super) enum Step {
     Command(Command),
     Timestamp(Arc<OnceLock<u64>>),
+    /// Somebody may wait for the steps before this, so later ones must not keep them from being retired.
+    Checkpoint,
 }
 
 impl Step {
@@ -29,6 +33,12 @@ impl Step {
     pub fn needs_queue_thread(&self) -> bool {
         matches!(self, Self::Command(Command::Callback(_)))
     }
+
+    /// Whether it is work for the platform, which keeps such work in order by itself.
+    pub fn is_work(&self) -> bool {
+        use Command::*;
+        matches!(self, Self::Command(Launch(_) | Copy { .. } | Upload { .. } | Fill { .. }))
+    }
 }
 
 /// The right to run a queue's commands, with what that needs.
@@ -36,6 +46,9 @@ impl Step {
 pub(super) struct Executor {
     pub running: CommandBuffer,
     kernarg: Vec<u8>,
+    pending: Pending,
+    /// The kernels of that work, which keep their code objects loaded.
+    launched: Vec<Arc<dyn Kernel>>,
 }
 
 impl Executor {
@@ -49,6 +62,14 @@ impl Executor {
         }
     }
 
+    /// Waits until the steps that have run are done.
+    pub fn settle(&mut self, device: &DeviceState) {
+        if let Err(error) = self.pending.finish() {
+            device.fail(error);
+        }
+        self.launched.clear();
+    }
+
     fn try_run(&mut self, step: Step, device: &DeviceState) -> Result<(), DeviceError> {
         let command = match step {
             Step::Command(command) => command,
@@ -56,23 +77,31 @@ impl Executor {
                 time.get_or_init(|| device.now());
                 return Ok(());
             }
+            Step::Checkpoint => return Ok(()),
         };
-        let platform = &*device.platform;
+        let (platform, pending) = (&*device.platform, &mut self.pending);
         match command {
             Command::Callback(callback) => callback(device.status()),
             _ if device.status().is_err() => {}
             // Another device's fault is not this one's, and its fence is reached regardless.
             Command::Wait(fence) => drop(fence.wait()),
-            Command::Launch(launch) => self.launch(&launch, device)?,
+            Command::Launch(launch) => {
+                self.launch(&launch, device)?;
+                self.launched.extend(platform.is_remote().then_some(launch.kernel));
+            }
             // SAFETY: whoever submitted the command vouched for its memory.
-            Command::Copy { to, from, extent } => unsafe { platform.copy(to, from, extent) }?,
+            Command::Copy { to, from, extent } => {
+                unsafe { platform.copy(pending, to, from, extent) }?
+            }
             // SAFETY: as above.
-            Command::Fill { to, pattern, extent } => unsafe { platform.fill(to, pattern, extent) }?,
+            Command::Fill { to, pattern, extent } => {
+                unsafe { platform.fill(pending, to, pattern, extent) }?
+            }
             Command::Upload { to, data } => {
                 let address = data.as_ptr().expose_provenance() as u64;
                 let from = Region::linear(address, Residence::Pageable);
                 // SAFETY: as above, and the source is ours.
-                unsafe { platform.copy(to, from, Extent::linear(data.len())) }?;
+                unsafe { platform.copy(pending, to, from, Extent::linear(data.len())) }?;
             }
         }
         Ok(())
@@ -84,10 +113,12 @@ impl Executor {
         if kernel.uses_heap {
             services.heap = device.listener.heap()?;
         }
-        let session = kernel
-            .may_call_host
-            .then(|| device.listener.open(&mut services, &kernel.called_host))
-            .transpose()?;
+        let mut session = None;
+        if kernel.hostcall_argument.is_some() {
+            let shards =
+                kernel.with_executable(device, |it| Ok(device.platform.hostcall_shards(it)))?;
+            session = Some(device.listener.open(&mut services, &kernel.called_host, shards)?);
+        }
 
         let geometry = &launch.geometry;
         self.kernarg.resize(kernel.info.metadata().kernarg_size as usize, 0);
@@ -100,12 +131,18 @@ impl Executor {
             private_bytes,
             kernarg: &self.kernarg,
         };
+        let needs = Needs {
+            is_cooperative: launch.multigrid_sync != 0,
+            hostcall_argument: kernel.hostcall_argument,
+        };
         // SAFETY: whoever submitted the launch vouched for the kernel, which keeps its image.
         kernel.with_executable(device, |executable| unsafe {
-            device.platform.dispatch(executable, &dispatch)
+            device.platform.dispatch(&mut self.pending, executable, &dispatch, needs)
         })?;
 
-        session.map_or(Ok(()), |session| session.complete()).map_err(|error| DeviceError::Fault {
+        let Some(session) = session else { return Ok(()) };
+        self.pending.finish()?;
+        session.complete().map_err(|error| DeviceError::Fault {
             kind: FaultKind::Other,
             message: format!("the kernel {} {error}", kernel.info.metadata().name).into(),
         })

@@ -21,16 +21,16 @@ enum Time {
 }
 
 impl PalFence {
-    /// A fence after all that has been submitted. Only timing one on a busy queue takes a step.
+    /// A fence after all that has been submitted. On the CPU, only timing one on a busy queue takes a step.
     pub fn new(timeline: &Arc<Timeline>, timed: bool) -> Result<Self, DeviceError> {
         let last = timeline.submitted();
         let (number, time) = if !timed {
-            (last, Time::Untimed)
+            (timeline.checkpoint()?, Time::Untimed)
         } else if timeline.has_retired(last) {
             (last, Time::Known(timeline.device.now()))
         } else {
             let time = Arc::new(OnceLock::new());
-            (timeline.enqueue(Step::Timestamp(time.clone()))?, Time::Awaited(time))
+            (timeline.enqueue([Step::Timestamp(time.clone())])?, Time::Awaited(time))
         };
         Ok(Self { timeline: timeline.clone(), number, time })
     }

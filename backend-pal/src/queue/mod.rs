@@ -4,6 +4,8 @@
 //! which guarantees progress: a kernel may spin until another queue's work is done. But a thread
 //! that waits takes the executor if it is free, so launching and waiting involves no second thread,
 //! and the waiter works on the kernel instead of taking a core from it.
+//!
+//! A remote platform is given a whole run of work before it is waited for, and the run is retired together.
 
 mod executor;
 mod fence;
@@ -21,6 +23,7 @@ use parking_lot::{Mutex, MutexGuard};
 use self::executor::{CommandBuffer, Executor, Step};
 use self::fence::PalFence;
 use crate::device::DeviceState;
+use crate::platform::Platform;
 use crate::program::PalKernel;
 use crate::signal::Signal;
 use amd_common::thread::{Naps, spawn};
@@ -87,7 +90,7 @@ impl PalQueue {
 impl Queue for PalQueue {
     unsafe fn submit(&self, command: Command) -> Result<(), DeviceError> {
         self.admit(&command)?;
-        self.0.enqueue(Step::Command(command)).map(drop)
+        self.0.enqueue([Step::Command(command)]).map(drop)
     }
 
     unsafe fn submit_and_finish(&self, command: Command) -> Result<(), DeviceError> {
@@ -102,7 +105,8 @@ impl Queue for PalQueue {
             timeline.help(executor, number);
         } else {
             drop(inbox);
-            timeline.wait(timeline.enqueue(step)?);
+            let checkpoint = timeline.device.platform.is_remote().then_some(Step::Checkpoint);
+            timeline.wait(timeline.enqueue([step].into_iter().chain(checkpoint))?);
         }
         timeline.device.status()
     }
@@ -116,7 +120,7 @@ impl Queue for PalQueue {
     }
 
     fn finish(&self) -> Result<(), DeviceError> {
-        self.0.wait(self.0.submitted());
+        self.0.wait(self.0.checkpoint()?);
         self.0.device.status()
     }
 }
@@ -149,19 +153,36 @@ impl Timeline {
         number
     }
 
-    /// Records a step and sees to it that the queue's thread will notice. While that thread is
+    /// Records steps and sees to it that the queue's thread will notice. While that thread is
     /// taking naps, this makes no system call.
-    fn enqueue(self: &Arc<Self>, step: Step) -> Result<u64, DeviceError> {
+    fn enqueue(
+        self: &Arc<Self>,
+        steps: impl IntoIterator<Item = Step>,
+    ) -> Result<u64, DeviceError> {
         let mut inbox = self.inbox.lock();
         if inbox.thread.is_none() {
             let timeline = self.clone();
             inbox.thread = Some(spawn("anyhip-queue", move || timeline.serve())?);
         }
-        let number = self.record(&mut inbox, step);
+        let number = steps.into_iter().fold(0, |_, step| self.record(&mut inbox, step));
         if inbox.asleep {
             inbox.rouse();
         }
         Ok(number)
+    }
+
+    /// The number of a step that will be retired once all so far have run, whatever is submitted later.
+    fn checkpoint(self: &Arc<Self>) -> Result<u64, DeviceError> {
+        if !self.device.platform.is_remote() {
+            return Ok(self.submitted());
+        }
+        let inbox = self.inbox.lock();
+        // A buffer that has been taken out for running ends a run by itself.
+        if !inbox.recording.back().is_some_and(Step::is_work) {
+            return Ok(self.submitted());
+        }
+        drop(inbox);
+        self.enqueue([Step::Checkpoint])
     }
 
     /// Returns once step `number` has run, running it here if nobody else is.
@@ -201,14 +222,23 @@ impl Timeline {
     }
 
     fn execute(&self, executor: &mut Executor, number: u64, role: Role) {
+        let (is_remote, mut unretired) = (self.device.platform.is_remote(), 0);
         while !self.has_retired(number) {
             if executor.running.is_empty() {
                 std::mem::swap(&mut executor.running, &mut self.inbox.lock().recording);
             }
             let may_run = |step: &mut Step| role == Role::QueueThread || !step.needs_queue_thread();
             let Some(step) = executor.running.pop_front_if(may_run) else { return };
+            let run_goes_on = is_remote
+                && self.retired.value() + unretired + 1 < number
+                && step.is_work()
+                && executor.running.front().is_some_and(Step::is_work);
             executor.run(step, &self.device);
-            self.retired.increment();
+            unretired += 1;
+            if !run_goes_on {
+                executor.settle(&self.device);
+                self.retired.add(std::mem::take(&mut unretired));
+            }
         }
     }
 

@@ -182,17 +182,19 @@ impl Runtime for &'static Hip {
         })
     }
 
-    unsafe fn run(&self, kernel: &mut Kernel) -> Result<()> {
+    unsafe fn run(&self, kernel: &mut Kernel, launches: u32) -> Result<()> {
         // SAFETY: the caller vouches for the arguments; null is the default stream.
         unsafe {
-            self.launch(
-                kernel.handle,
-                kernel.grid,
-                kernel.block,
-                kernel.arguments.as_mut_ptr(),
-                0,
-                null_mut(),
-            )?;
+            for _ in 0..launches {
+                self.launch(
+                    kernel.handle,
+                    kernel.grid,
+                    kernel.block,
+                    kernel.arguments.as_mut_ptr(),
+                    0,
+                    null_mut(),
+                )?;
+            }
             self.synchronize(null_mut())
         }
     }

@@ -33,12 +33,12 @@ pub trait Runtime {
         launch: &Launch,
         values: &[Value<Self::Buffer>],
     ) -> Result<Self::Kernel>;
-    /// Launches and waits.
+    /// Launches so many times, and waits.
     ///
     /// # Safety
     ///
     /// The bound values must be alive, match the kernel's parameters, and hold all that it touches.
-    unsafe fn run(&self, kernel: &mut Self::Kernel) -> Result<()>;
+    unsafe fn run(&self, kernel: &mut Self::Kernel, launches: u32) -> Result<()>;
 }
 
 /// An [`Argument`] on the device.
@@ -77,17 +77,17 @@ impl<'r, R: Runtime> Loaded<'r, R> {
         Ok(Self { runtime, kernel, values, launch })
     }
 
-    /// Launches and waits.
-    pub fn run(&mut self) -> Result<()> {
+    /// Launches so many times, and waits.
+    pub fn run(&mut self, launches: u32) -> Result<()> {
         // SAFETY: `self` owns the values, and the caller of `new` vouched for them.
-        unsafe { self.runtime.run(&mut self.kernel) }
+        unsafe { self.runtime.run(&mut self.kernel, launches) }
     }
 
     /// Puts the outputs back as they began, launches once, and reads them.
     pub fn compute(&mut self) -> Result<Vec<ByteBuf>> {
         let runtime = self.runtime;
         self.outputs().try_for_each(|(initial, buffer)| runtime.write(buffer, initial))?;
-        self.run()?;
+        self.run(1)?;
         let download = |(initial, buffer): (&ByteBuf, &mut R::Buffer)| {
             let mut bytes = vec![0; initial.len()];
             runtime.read(buffer, &mut bytes)?;

@@ -91,19 +91,25 @@ impl Runtime for OpenCl {
         Ok(Kernel { kernel, global, local: launch.block.clone() })
     }
 
-    unsafe fn run(&self, Kernel { kernel, global, local }: &mut Kernel) -> Result<()> {
+    unsafe fn run(
+        &self,
+        Kernel { kernel, global, local }: &mut Kernel,
+        launches: u32,
+    ) -> Result<()> {
         let axes = global.len() as u32;
-        // SAFETY: the caller vouches for the arguments, and both shapes have `axes` sizes.
-        unsafe {
-            self.queue.enqueue_nd_range_kernel(
-                kernel.get(),
-                axes,
-                null(),
-                global.as_ptr(),
-                local.as_ptr(),
-                &[],
-            )
-        }?;
+        for _ in 0..launches {
+            // SAFETY: the caller vouches for the arguments, and both shapes have `axes` sizes.
+            unsafe {
+                self.queue.enqueue_nd_range_kernel(
+                    kernel.get(),
+                    axes,
+                    null(),
+                    global.as_ptr(),
+                    local.as_ptr(),
+                    &[],
+                )
+            }?;
+        }
         Ok(self.queue.finish()?)
     }
 }

@@ -26,15 +26,18 @@ pub enum Subject {
     RocHardware,
     /// AMD's runtime on a virtual GPU, as the judge of what the cases expect.
     Amd,
+    /// The NVIDIA platform, on the machine's own GPU.
+    Nvidia,
 }
 
-const NAMES: [(Subject, &str); 6] = [
+const NAMES: [(Subject, &str); 7] = [
     (Subject::Interpreter, "interpreter"),
     (Subject::Jit, "jit"),
     (Subject::Roc, "roc"),
     (Subject::RocPair, "roc-pair"),
     (Subject::RocHardware, "roc-hardware"),
     (Subject::Amd, "amd"),
+    (Subject::Nvidia, "nvidia"),
 ];
 
 pub static CHOSEN: LazyLock<Vec<Subject>> = LazyLock::new(|| {
@@ -69,6 +72,7 @@ impl Subject {
             _ if case.is_for_virtual_gpu => matches!(self, Self::Roc | Self::RocPair),
             _ if self.is_cpu() => true,
             _ if case.is_for_cpu => false,
+            Self::Nvidia => !case.faults,
             Self::RocHardware => !has_option("--devices") && !case.faults,
             // It has none of these options, and aborts at a fault.
             Self::Amd => {
@@ -96,11 +100,12 @@ impl Subject {
             command.arg(ANYHIP);
         }
         command.args(["run", "--devices=", "--on-fault=", NO_CACHE]);
-        match self.is_cpu() {
-            true => {
+        match self {
+            Self::Nvidia => command.args(["--backend=pal-nvidia", "--arch", target]),
+            _ if self.is_cpu() => {
                 command.args(["--backend=pal-cpu", "--arch", target, "--tier", &self.to_string()])
             }
-            false => command.args(["--backend=roc", "--arch="]),
+            _ => command.args(["--backend=roc", "--arch="]),
         };
         command.args(&case.options).arg("--");
         command

@@ -21,7 +21,7 @@ pub struct Dispatch<'a> {
     pub grid: [u32; 3],
     /// The work-items of a workgroup along each axis: at most 1,024 in all.
     pub workgroup: [u16; 3],
-    /// The LDS of a workgroup, fixed and dynamic: at most 65,536 bytes.
+    /// The LDS of a workgroup, fixed and dynamic: at most 160 KiB.
     pub lds_bytes: u32,
     /// The private memory of a lane: at most 1 MiB.
     pub private_bytes: u32,
@@ -67,13 +67,16 @@ impl Segments {
 }
 
 impl Dispatch<'_> {
+    /// The most that [`Dispatch::kernarg`] can hold.
+    pub const MAX_KERNARG_BYTES: usize = BLOCK_BYTES - KERNARG;
+
     pub(crate) fn check(&self) -> Result<(), FaultKind> {
         let items: u64 = self.workgroup.iter().map(|&extent| u64::from(extent)).product();
         let limits = [
             ("work-items in a workgroup", items, 1, u64::from(MAX_WORKGROUP_SIZE)),
             ("bytes of LDS", self.lds_bytes.into(), 0, LDS_BYTES.into()),
             ("private bytes", self.private_bytes.into(), 0, MAX_PRIVATE_BYTES.into()),
-            ("bytes of arguments", self.kernarg.len() as u64, 0, (BLOCK_BYTES - KERNARG) as u64),
+            ("bytes of arguments", self.kernarg.len() as u64, 0, Self::MAX_KERNARG_BYTES as u64),
         ];
         match limits.into_iter().find(|&(_, asked, least, most)| !(least..=most).contains(&asked)) {
             Some((what, asked, least, most)) => {

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use wave_lift::Gap;
+
 /// Why a dispatch stopped early. `Display` says so in one sentence.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fault {
@@ -40,6 +42,16 @@ pub enum FaultKind {
         /// What the interpreter and the JIT left there.
         values: [u64; 2],
     },
+}
+
+impl FaultKind {
+    /// What happens when a kernel with these gaps reaches the one at `offset`.
+    pub fn unsupported_at(gaps: &[Gap], offset: u32) -> FaultKind {
+        let gap = gaps.iter().find(|gap| gap.offset == offset);
+        FaultKind::Unsupported(
+            gap.map_or_else(|| format!("it stops at offset {offset:#x}"), Gap::to_string),
+        )
+    }
 }
 
 impl fmt::Display for Fault {

@@ -108,13 +108,7 @@ impl Kernel {
             Stop::Trap(Trap::Abort, pc) => (FaultKind::Trap, Some(pc)),
             Stop::Trap(Trap::BadJump, _) => (FaultKind::BadJump, None),
             Stop::Trap(Trap::Unsupported, pc) => {
-                let gap = self.gaps.iter().find(|gap| gap.offset == pc);
-                (
-                    FaultKind::Unsupported(
-                        gap.map_or_else(|| format!("it stops at offset {pc:#x}"), Gap::to_string),
-                    ),
-                    Some(pc),
-                )
+                (FaultKind::unsupported_at(&self.gaps, pc), Some(pc))
             }
         };
         Fault { workgroup, offset, ..self.fault(kind) }

@@ -1,5 +1,6 @@
 //! Compares the disassembler with `llvm-objdump-22` on every instruction in some programs, libraries,
 //! bundles or code objects, and prints the counts. Exits with 1 if anything differs.
+//! An instruction whose bytes have been met before is not compared again.
 //!
 //! `cargo run -p wave-decode --example compare -- [--isa NAME]... FILE...`
 
@@ -10,6 +11,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 
 use amd_common::code_object::{CodeError, CodeObject, FatBinary};
+use object::{Object, ObjectSection};
+use rustc_hash::FxHashSet;
 use wave_decode::{Generation, Isa, WaveSize, decode};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
@@ -24,6 +27,8 @@ struct Counts {
     /// Words that neither we nor LLVM take for an instruction.
     data: u64,
     different: u64,
+    repeated: u64,
+    seen: FxHashSet<u128>,
 }
 
 fn main() -> ExitCode {
@@ -43,9 +48,9 @@ fn run() -> Result<ExitCode> {
     if counts.is_empty() {
         return Err("these files hold no code for the chosen instruction sets".into());
     }
-    for (isa, Counts { code_objects, equal, data, different }) in &counts {
+    for (isa, Counts { code_objects, equal, data, different, repeated, .. }) in &counts {
         println!(
-            "{isa}: {code_objects} code objects, {equal} instructions equal, {different} different, {data} data words"
+            "{isa}: {code_objects} code objects, {equal} instructions equal, {different} different, {repeated} repeats of those, {data} data words"
         );
     }
     Ok(u8::from(counts.values().any(|counts| counts.different != 0)).into())
@@ -94,12 +99,39 @@ fn compare_file(path: &Path, isas: &[Isa], counts: &mut BTreeMap<&str, Counts>) 
     Ok(())
 }
 
+/// The code object with zeroes, which `llvm-objdump` skips, for the instructions that have been seen.
+fn without_repeats(
+    code: &CodeObject,
+    isa: Isa,
+    wave_size: WaveSize,
+    counts: &mut Counts,
+) -> Result<Vec<u8>> {
+    let text = object::File::parse(&code.bytes()[..])?
+        .section_by_name(".text")
+        .and_then(|section| section.file_range());
+    let (mut bytes, (start, size)) = (code.bytes().to_vec(), text.unwrap_or_default());
+    let mut rest = &mut bytes[start as usize..][..size as usize];
+    while rest.len() >= 4 {
+        let size = decode(isa, wave_size, rest).map_or(0, |inst| usize::from(inst.size));
+        let inst = rest.split_off_mut(..size.max(4)).expect("the decoder has read so many");
+        if (4..=16).contains(&size)
+            && !counts
+                .seen
+                .insert(inst.iter().rev().fold(0, |bits, &byte| bits << 8 | u128::from(byte)))
+        {
+            inst.fill(0);
+            counts.repeated += 1;
+        }
+    }
+    Ok(bytes)
+}
+
 fn compare_code(code: &CodeObject, isa: Isa, counts: &mut Counts) -> Result<()> {
     // Like llvm-objdump, this goes by the processor and not by each kernel's descriptor.
     let wave_size =
         if code.target().processor.wave_size == 32 { WaveSize::Wave32 } else { WaveSize::Wave64 };
     let mut file = tempfile::NamedTempFile::new()?;
-    file.write_all(code.bytes())?;
+    file.write_all(&without_repeats(code, isa, wave_size, counts)?)?;
     let mut objdump = Command::new("llvm-objdump-22")
         .arg("--disassemble")
         // Without this, LLVM does not show which half of a register gfx12 means.
@@ -116,6 +148,7 @@ fn compare_code(code: &CodeObject, isa: Isa, counts: &mut Counts) -> Result<()> 
         let line = line?;
         let Some((theirs, bytes)) = parse_line(&line) else { continue };
         match decode(isa, wave_size, &bytes) {
+            _ if bytes == [0; 4] => {}
             Err(_) if theirs.starts_with('.') => counts.data += 1,
             Ok(inst)
                 if usize::from(inst.size) == bytes.len()

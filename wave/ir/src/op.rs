@@ -98,7 +98,8 @@ pub struct Access {
     pub space: Space,
     /// How much, per lane. No alignment is required.
     pub width: Width,
-    /// Whether a load must see what other workgroups and the host have stored by now.
+    /// Whether a load must see what other workgroups and the host have stored by now. For a store or an atomic operation, whether the
+    /// wave has just waited for its earlier stores, which may have been to release them.
     pub coherent: bool,
     /// Whether it is part of a larger access.
     pub half: Option<Half>,

@@ -60,6 +60,9 @@ pub struct Source<'a> {
     pub descriptor: usize,
     /// The other code objects that a call through a pointer may reach.
     pub libraries: &'a [Library<'a>],
+    /// Whether to mark as [coherent](wave_ir::Access::coherent) the stores that may release others. A machine that keeps
+    /// stores in order has no need.
+    pub marks_releases: bool,
 }
 
 impl<'a> Source<'a> {
@@ -81,6 +84,7 @@ impl<'a> Source<'a> {
             function_pointers,
             descriptor,
             libraries: &[],
+            marks_releases: false,
         }
     }
 

@@ -30,6 +30,7 @@ impl<'b> Wave<'b> {
             block: wave_ir::Block::ENTRY,
             may_refuse: false,
             just_waited: false,
+            has_drained: false,
             quotients: FxHashSet::default(),
         };
         wave.registers.set(Register::EXEC, b.input(Input::Exec));

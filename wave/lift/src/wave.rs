@@ -48,6 +48,8 @@ pub(crate) struct Wave<'b> {
     pub(crate) pc: u32,
     /// Whether the instruction before it waited for memory.
     pub(crate) just_waited: bool,
+    /// Whether it has waited for all its stores since its last access to vector memory.
+    pub(crate) has_drained: bool,
     /// Whether it is supported only for some of the values that it may meet.
     pub(crate) may_refuse: bool,
     /// The results of `v_div_fmas`.
@@ -76,7 +78,25 @@ impl<'b> Wave<'b> {
             Body::Buffer(_) | Body::Opaque => None,
         }?;
         self.just_waited = name.starts_with("wait");
+        self.has_drained = match &inst.body {
+            Body::Alu(alu) if self.just_waited => {
+                self.has_drained || self.waits_for_stores(name, alu.simm16)
+            }
+            Body::Flat(_) | Body::Buffer(_) => false,
+            _ => self.has_drained,
+        };
         Some(())
+    }
+
+    fn waits_for_stores(&self, name: &str, counts: i16) -> bool {
+        const VMCNT: u16 = 0xc00f;
+        match name {
+            "waitcnt" => {
+                self.program.source.processor.version.major < 10
+                    && counts.cast_unsigned() & VMCNT == 0
+            }
+            _ => name == "waitcnt_vscnt" || name.starts_with("wait_storecnt"),
+        }
     }
 
     /// Lifts two operations so that the second does not see the result of the first.

@@ -41,6 +41,7 @@ fn lift_image(processor: &str, image: &[u8]) -> Result<Lifted, LiftError> {
         processor,
         device: processor,
         libraries: &[],
+        marks_releases: false,
         image,
         code: DESCRIPTOR_BYTES..image.len(),
         function_pointers: &[DESCRIPTOR_BYTES as u64 + 8],

@@ -3,7 +3,6 @@
 mod host;
 mod memory;
 mod sharing;
-mod transfer;
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -19,7 +18,7 @@ use wave_cpu::{Arena, ArenaError, Config, Engine, Fault, Source};
 
 use self::host::Host;
 use self::memory::Allocator;
-use super::{Dispatch, Executable, Platform};
+use super::{Dispatch, Executable, Needs, Pending, Platform, host_transfer};
 
 const MAX_WORKGROUP_SIZE: u32 = 1024;
 /// What AMD's largest scratch allocation gives each lane of a wave32.
@@ -58,8 +57,8 @@ impl Cpu {
 }
 
 impl Platform for Cpu {
-    fn supports(&self, processor: &Processor) -> bool {
-        wave_cpu::supports(processor)
+    fn is_remote(&self) -> bool {
+        false
     }
 
     fn describe(&self, target: TargetId) -> DeviceInfo {
@@ -89,6 +88,10 @@ impl Platform for Cpu {
         (processor.max_lds_bytes(), MAX_PRIVATE_BYTES)
     }
 
+    fn max_kernarg_bytes(&self) -> usize {
+        Dispatch::MAX_KERNARG_BYTES
+    }
+
     fn max_resident_waves(&self) -> usize {
         self.engine.max_resident_waves()
     }
@@ -110,7 +113,12 @@ impl Platform for Cpu {
         allocated(address, size)
     }
 
-    fn allocate_zeroed(&self, size: usize, align: usize) -> Result<u64, DeviceError> {
+    fn allocate_zeroed(
+        &self,
+        _: MemoryKind,
+        size: usize,
+        align: usize,
+    ) -> Result<u64, DeviceError> {
         allocated(self.allocator.lock().allocate_zeroed(size, align), size)
     }
 
@@ -135,27 +143,45 @@ impl Platform for Cpu {
         Some(self)
     }
 
-    unsafe fn copy(&self, to: Region, from: Region, extent: Extent) -> Result<(), DeviceError> {
+    unsafe fn copy(
+        &self,
+        _: &mut Pending,
+        to: Region,
+        from: Region,
+        extent: Extent,
+    ) -> Result<(), DeviceError> {
         let _working = WORKING.read();
         // SAFETY: the caller vouches for the memory, and the host reaches all kinds of it.
-        unsafe { transfer::copy(to, from, extent, self.threads) };
+        unsafe { host_transfer::copy(to, from, extent, self.threads) };
         Ok(())
     }
 
-    unsafe fn fill(&self, to: Region, pattern: Pattern, extent: Extent) -> Result<(), DeviceError> {
+    unsafe fn fill(
+        &self,
+        _: &mut Pending,
+        to: Region,
+        pattern: Pattern,
+        extent: Extent,
+    ) -> Result<(), DeviceError> {
         let _working = WORKING.read();
         // SAFETY: as for `copy`.
-        unsafe { transfer::fill(to, pattern, extent, self.threads) };
+        unsafe { host_transfer::fill(to, pattern, extent, self.threads) };
         Ok(())
     }
 
-    fn translate(&self, source: &Source<'_>) -> Result<Executable, DeviceError> {
+    fn translate(&self, source: &Source<'_>, _: u64) -> Result<Executable, DeviceError> {
         let kernel = wave_cpu::Kernel::translate(source);
         kernel.map(Executable::Cpu).map_err(|e| DeviceError::Unsupported(e.to_string().into()))
     }
 
-    unsafe fn dispatch(&self, kernel: &Executable, dispatch: &Dispatch) -> Result<(), DeviceError> {
-        let Executable::Cpu(kernel) = kernel;
+    unsafe fn dispatch(
+        &self,
+        _: &mut Pending,
+        kernel: &Executable,
+        dispatch: &Dispatch,
+        _: Needs,
+    ) -> Result<(), DeviceError> {
+        let Executable::Cpu(kernel) = kernel else { return Err(Executable::foreign()) };
         let _working = WORKING.read();
         // SAFETY: the caller keeps the image loaded and vouches for the kernel.
         unsafe { self.engine.run(kernel, dispatch) }.map_err(|fault| device_error(&fault))
@@ -166,7 +192,7 @@ fn allocated(address: Option<usize>, requested: usize) -> Result<u64, DeviceErro
     address.map(|address| address as u64).ok_or(DeviceError::OutOfMemory { requested })
 }
 
-fn device_error(fault: &Fault) -> DeviceError {
+pub(super) fn device_error(fault: &Fault) -> DeviceError {
     use wave_cpu::FaultKind::*;
     let kind = match fault.kind {
         BadAddress { .. } => FaultKind::BadAddress,

@@ -2,6 +2,8 @@
 //!
 //! They have no races. Each wave has its own part of global memory and of LDS, in which its lanes freely communicate.
 
+use std::ops::Range;
+
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -12,20 +14,58 @@ use wave_ir::{
 use wave_ir::{LDS_APERTURE, PRIVATE_APERTURE};
 
 /// Of global memory for each wave: the first half to work in, the second for its registers at the end.
-pub const WAVE_BYTES: u32 = 2 * AREA_BYTES;
+const WAVE_BYTES: u32 = 2 * AREA_BYTES;
 pub const PRIVATE_BYTES: u32 = 36;
+pub const LDS_BYTES: u32 = 1 << 16;
 const AREA_BYTES: u32 = 4096;
+const WORKGROUPS: u32 = 3;
+/// Enough for the most waves that a grid here has.
+pub const MEMORY_WORDS: usize = 32 * WAVE_BYTES as usize / 4;
 const VECTORS: usize = 6;
 const SCALARS: usize = 3;
 /// The registers after the vector and scalar ones.
 const EXEC: usize = VECTORS + SCALARS;
 
+/// What a program may count on.
+#[derive(Clone, Copy)]
+pub struct Rules {
+    /// Whether lanes that update the same address do so in the order of their numbers.
+    pub lanes_take_turns: bool,
+}
+
+/// What a program is run with.
 #[derive(Clone, Copy, Debug)]
-pub struct Shape {
+pub struct Trial {
+    seed: u64,
+    /// Of a workgroup.
     pub size: [u32; 3],
 }
 
-pub fn interesting_word(rng: &mut StdRng) -> u32 {
+impl Trial {
+    pub fn grid(&self) -> [u32; 3] {
+        let [x, y, z] = self.size;
+        [x * WORKGROUPS, y, z]
+    }
+
+    /// What global memory holds at the start.
+    pub fn memory(&self) -> Vec<u32> {
+        let mut rng = StdRng::seed_from_u64(self.seed);
+        (0..MEMORY_WORDS).map(|_| interesting_word(&mut rng)).collect()
+    }
+
+    pub fn kernarg(&self, memory: u64) -> Vec<u8> {
+        let mut rng = StdRng::seed_from_u64(!self.seed);
+        [memory, rng.random(), rng.random_range(0..1 << 8)].map(u64::to_le_bytes).concat()
+    }
+}
+
+pub fn seeds(default: Range<u64>) -> Range<u64> {
+    let Ok(text) = std::env::var("ANYHIP_TEST_SEEDS") else { return default };
+    let (first, end) = text.split_once("..").expect("FIRST..END");
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+fn interesting_word(rng: &mut StdRng) -> u32 {
     const EDGES: [u32; 12] = [
         0,
         1,
@@ -48,7 +88,7 @@ pub fn interesting_word(rng: &mut StdRng) -> u32 {
     }
 }
 
-pub fn generate(seed: u64) -> (Function, Shape) {
+pub fn generate(seed: u64, rules: Rules) -> (Function, Trial) {
     let mut rng = StdRng::seed_from_u64(seed);
     let sizes = [
         [64, 1, 1],
@@ -61,20 +101,21 @@ pub fn generate(seed: u64) -> (Function, Shape) {
         [32, 2, 2],
         [1, 70, 1],
     ];
-    let shape = Shape { size: *sizes.choose(&mut rng).unwrap() };
+    let trial = Trial { seed, size: *sizes.choose(&mut rng).unwrap() };
     let b = Builder::new(if rng.random() { 32 } else { 64 });
-    let mut generator = Generator::start(&b, rng);
+    let mut generator = Generator::start(&b, rng, rules);
     for _ in 0..3 {
         generator.statements(0);
         generator.exchange_between_waves();
     }
     generator.store_registers();
-    (b.finish(), shape)
+    (b.finish(), trial)
 }
 
 struct Generator<'b> {
     b: &'b Builder,
     rng: StdRng,
+    rules: Rules,
     block: Block,
     registers: Vec<Expr<'b>>,
     /// The start of the wave's part of global memory.
@@ -83,7 +124,7 @@ struct Generator<'b> {
 }
 
 impl<'b> Generator<'b> {
-    fn start(b: &'b Builder, rng: StdRng) -> Generator<'b> {
+    fn start(b: &'b Builder, rng: StdRng, rules: Rules) -> Generator<'b> {
         let argument = |offset, width: Width| {
             b.inst(Op::Fixed(Segment::Kernarg, offset, width), width.ty(), &[])
         };
@@ -101,7 +142,7 @@ impl<'b> Generator<'b> {
             .chain([argument(12, Width::B32), argument(16, Width::B32), group, exec])
             .collect();
         let area = argument(0, Width::B64) + (wave * WAVE_BYTES).zext();
-        let mut this = Generator { b, rng, block: Block::ENTRY, registers, area, pc: 0 };
+        let mut this = Generator { b, rng, rules, block: Block::ENTRY, registers, area, pc: 0 };
         for offset in (0..AREA_BYTES).step_by(4 * b.wave_size() as usize) {
             this.access(
                 Op::Store,
@@ -361,7 +402,7 @@ impl<'b> Generator<'b> {
         if kind == 0 && width >= Width::B32 {
             let integers = &AtomicOp::ALL[..AtomicOp::FAdd as usize];
             let op = *integers.choose(&mut self.rng).unwrap();
-            let address = self.address(space, width, 1, false, true);
+            let address = self.address(space, width, 1, !self.rules.lanes_take_turns, true);
             let args =
                 [exec, address, self.operand(width.ty(), false), self.operand(width.ty(), false)];
             let count = if op == AtomicOp::CompareSwap { 4 } else { 3 };

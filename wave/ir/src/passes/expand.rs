@@ -8,8 +8,12 @@ use crate::{Alu, Builder, Expr, Function, Op, Type};
 
 /// Replaces every compound operation by its definition.
 pub fn expand(function: Function) -> Function {
-    let is_compound = |op| matches!(op, Op::Alu(op) if op.is_compound());
-    if !function.contains(is_compound) {
+    expand_where(function, |_| true)
+}
+
+/// Replaces the compound operations that are `chosen` by their definitions.
+pub fn expand_where(function: Function, chosen: impl Fn(Alu) -> bool) -> Function {
+    if !function.contains(|op| matches!(op, Op::Alu(op) if op.is_compound() && chosen(op))) {
         return function;
     }
     let b = Builder::edit(&function);
@@ -19,6 +23,7 @@ pub fn expand(function: Function) -> Function {
         let x = args[0];
         b.place_at(value);
         let definition = match op {
+            _ if !chosen(op) => continue,
             Alu::FMin | Alu::FMax => min_or_max(op == Alu::FMin, x, args[1]),
             Alu::Ldexp => ldexp(x, args[1]),
             Alu::HalfFma => half_fma([x, args[1], args[2]].map(|half| half.unary(Alu::F16ToF32))),

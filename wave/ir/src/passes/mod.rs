@@ -20,7 +20,7 @@ mod widen;
 mod yields;
 
 pub use displace::displace;
-pub use expand::expand;
+pub use expand::{expand, expand_where};
 pub use simplify::simplify;
 pub use specialise::specialise;
 

@@ -174,6 +174,9 @@ impl<'b> Wave<'b> {
         locate: impl Fn(u32, Width) -> [Place<'b>; N],
     ) -> Option<()> {
         let (b, exec, pc) = (self.b, self.exec(), self.pc);
+        let may_release = self.program.source.marks_releases
+            && self.has_drained
+            && !matches!(action, Action::Load { .. } | Action::LoadToLds { .. });
         let in_lanes = |lanes: Expr<'b>,
                         offset,
                         width: Width,
@@ -181,6 +184,7 @@ impl<'b> Wave<'b> {
                         op: &dyn Fn(Access) -> Op,
                         data: &[Expr<'b>]| {
             locate(offset, width).into_iter().fold(b.constant(width.ty(), 0), |elsewhere, place| {
+                let coherent = coherent || may_release;
                 let op = op(Access { space: place.space, width, coherent, half: None, pc });
                 let args: Vec<_> =
                     [place.mask & lanes, place.address].iter().chain(data).copied().collect();

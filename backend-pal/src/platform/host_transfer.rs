@@ -1,4 +1,4 @@
-//! Copies and fills. One core cannot saturate memory, so large ones are shared among threads.
+//! Copies and fills by the host. One core cannot saturate memory, so large ones are shared among threads.
 
 use std::ops::Range;
 use std::{ptr, slice, thread};
