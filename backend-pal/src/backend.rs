@@ -30,11 +30,6 @@ impl PalBackend {
         Ok(Self { platform: Arc::new(Nvidia::new()?.into()) })
     }
 
-    /// Whether the machine has an NVIDIA GPU with its kernel driver. Finding out loads nothing.
-    pub fn has_nvidia_gpu() -> bool {
-        std::path::Path::new("/dev/nvidiactl").exists()
-    }
-
     /// The chips whose code the platform runs.
     pub fn processors(&self) -> impl Iterator<Item = &'static Processor> {
         Processor::all().iter().filter(|chip| !chip.is_generic && wave_lift::supports(chip))

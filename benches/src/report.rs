@@ -157,7 +157,7 @@ impl fmt::Display for Report {
         let Self { threads, rounds, seed, .. } = self;
         writeln!(
             f,
-            "Median milliseconds for a launch and its wait (threads: {threads}, rounds: {rounds}, seed: {seed})."
+            "Median milliseconds for a launch and its share of a wait (threads: {threads}, rounds: {rounds}, seed: {seed})."
         )?;
         writeln!(f, "A ratio above 1 means that anyhip is faster.\n")?;
 

@@ -64,11 +64,15 @@ impl Settings {
         self.backend.is_none_or(|backend| backend == BackendKind::Roc) && RocBackend::has_driver()
     }
 
-    /// Loads the driver library that a runtime would, without starting it. Static objects are destroyed in
+    /// Loads the driver library that a runtime would. Static objects are destroyed in
     /// reverse order, so only those that are made after this can still use a GPU in their destructors.
     pub fn preload(&self) {
         if self.may_use_roc() {
             RocBackend::preload();
+        }
+        if self.backend == Some(BackendKind::PalNvidia) {
+            // CUDA arranges its own end when it starts. A failure is reported when the runtime opens.
+            let _ = PalBackend::nvidia();
         }
     }
 
@@ -122,7 +126,7 @@ pub(crate) enum Backend {
 }
 
 impl Backend {
-    /// Opens the backend that the settings name, or else that of a GPU that suits the program, or else the CPU's.
+    /// Opens the backend that the settings name, or else that of an AMD GPU that suits the program, or else the CPU's.
     pub fn choose(settings: &Settings, carried: &[Vec<TargetId>]) -> Result<(BackendKind, Self)> {
         let open = |kind: BackendKind| Ok((kind, kind.open(settings)?));
         if let Some(kind) = settings.backend {
@@ -135,12 +139,6 @@ impl Backend {
                 Ok(roc) => return Ok((BackendKind::Roc, roc.into())),
                 // Whoever has such a GPU expects it to be used.
                 Err(why) => crate::notify(format_args!("no AMD GPU is used: {why}")),
-            }
-        }
-        if PalBackend::has_nvidia_gpu() {
-            match PalBackend::nvidia() {
-                Ok(nvidia) => return Ok((BackendKind::PalNvidia, nvidia.into())),
-                Err(why) => crate::notify(format_args!("no NVIDIA GPU is used: {why}")),
             }
         }
         open(BackendKind::PalCpu)

@@ -68,7 +68,11 @@ fn bad_options_stop_before_the_program_starts() {
         ("--devices=many", "expected a number"),
         ("--on-fault=ignore", "expected error or abort"),
     ] {
-        let output = anyhip(&["run", option, "--", "echo", "started"]);
+        let output = clean(ANYHIP)
+            .args(["run", option, "--", "echo", "started"])
+            .env("CUDA_VISIBLE_DEVICES", "")
+            .output()
+            .unwrap();
         assert_eq!((output.status.code(), &*output.stdout), (Some(125), &[][..]));
         assert!(String::from_utf8_lossy(&output.stderr).contains(cause), "{output:?}");
     }

@@ -138,6 +138,20 @@ impl Functions {
     }
 }
 
+fn refusal(why: String) -> DeviceError {
+    DeviceError::System(why.into())
+}
+
+/// Loads the driver for good, without starting it.
+fn load() -> Result<Functions, DeviceError> {
+    // SAFETY: a library of this name is NVIDIA's driver, whose constructors are harmless.
+    let library = unsafe { Library::new(LIBRARY) }
+        .map_err(|error| refusal(format!("NVIDIA's driver cannot be loaded ({error})")))?;
+    // SAFETY: as above.
+    unsafe { Functions::find(Box::leak(Box::new(library))) }
+        .map_err(|error| refusal(format!("NVIDIA's driver is too old: {error}")))
+}
+
 /// The first GPU that the driver shows.
 pub struct Gpu {
     functions: Functions,
@@ -147,15 +161,9 @@ pub struct Gpu {
 }
 
 impl Gpu {
-    /// Loads the driver for good, and starts the GPU if it can run translated code.
+    /// Starts the GPU if it can run translated code.
     pub fn open() -> Result<Gpu, DeviceError> {
-        let refusal = |why: String| DeviceError::System(why.into());
-        // SAFETY: a library of this name is NVIDIA's driver, whose constructors are harmless.
-        let library = unsafe { Library::new(LIBRARY) }
-            .map_err(|error| refusal(format!("NVIDIA's driver cannot be loaded ({error})")))?;
-        // SAFETY: as above.
-        let cuda = unsafe { Functions::find(Box::leak(Box::new(library))) }
-            .map_err(|error| refusal(format!("NVIDIA's driver is too old: {error}")))?;
+        let cuda = load()?;
         let (mut version, mut device) = (0, 0);
         // SAFETY: each writes only the number that it is given.
         let started = unsafe {

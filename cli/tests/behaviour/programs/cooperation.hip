@@ -102,3 +102,22 @@ CASE(all_waves_read_a_broadcast_before_the_next_fetch_is_back) {
   take_tickets<<<3, 256>>>(next.data, seen.data, 50);
   SAME(seen.read(), std::vector<int>(50 * 256, 1));
 }
+
+__global__ void count_and_watch(unsigned* counter, int* disagreed, int watches) {
+  for (int round = 0; round < 200000; round++) {
+    if (blockIdx.x == 0) {
+      if (threadIdx.x == 0) atomicAdd(counter, 1);
+      continue;
+    }
+    unsigned seen = noise(threadIdx.x);
+    if (watches) seen = __atomic_load_n(counter, __ATOMIC_RELAXED);
+    if (seen != __shfl(seen, 0)) *disagreed = 1;
+  }
+}
+
+CASE(a_wave_reads_a_changing_word_once_for_all_its_lanes) {
+  Buffer<unsigned> counter(1);
+  Buffer<int> disagreed(1);
+  count_and_watch<<<2, 64>>>(counter.data, disagreed.data, 1);
+  CHECK(counter.read()[0] == 200000 && !disagreed.read()[0]);
+}

@@ -7,10 +7,10 @@ use smallvec::SmallVec;
 use wave_ir::Type::{B32, B64, Bool};
 use wave_ir::{Access, Alu, Space, Value, Width};
 
-use super::Emitter;
 use super::text::{Reg, When, make, put};
+use super::{Emitter, STACK_OVERFLOW};
+use crate::Header;
 use crate::numbers::WIDEST;
-use crate::{Header, Stop};
 
 /// An address as PTX takes it.
 #[derive(Clone, Copy)]
@@ -77,7 +77,7 @@ impl Emitter<'_> {
                 if largest >= starts.into() {
                     let is_outside = make!(self, Bool, "setp.ge.u32", "{whole}, {starts}");
                     let overflows = self.both(mask, is_outside);
-                    self.seldom(overflows, |this| this.stop(Stop::StackOverflow, access.pc));
+                    put!(self, "@{overflows} bra {STACK_OVERFLOW}");
                 }
                 let start = make!(self, B32, "mov.u32", "private");
                 let base = make!(self, B32, "add.u32", "{root}, {start}");

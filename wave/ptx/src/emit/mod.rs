@@ -20,6 +20,8 @@ use crate::{ENTRY, Header, LEAST_CAPABILITY, Module, Report, Stop, Variant};
 
 /// The 32-bit registers of a multiprocessor.
 const REGISTERS: u32 = 64 << 10;
+/// Where an access goes that is past the end of private memory.
+const STACK_OVERFLOW: &str = "overflow";
 
 struct Emitter<'a> {
     function: &'a Function,
@@ -56,6 +58,8 @@ pub(crate) fn module(
     };
     put!(emitter, "setp.eq.b32 {}, 0, 0", Reg::TRUE);
     function.blocks().for_each(|block| emitter.block(block));
+    emitter.text.place(STACK_OVERFLOW);
+    emitter.stop(Stop::StackOverflow, 0);
 
     let items: u32 = variant.workgroup.iter().product();
     let threads = items.next_multiple_of(function.wave_size()) / plan.lanes;
@@ -146,6 +150,7 @@ impl Emitter<'_> {
         let (inst, to) = (&self.function[value], self.home(value, 0));
         let lanes = self.lanes_of(value);
         match inst.op {
+            // What is known of other values' bits takes an undefined one for 0.
             Op::Const(_) | Op::Undef => match (inst.ty, self.function.constant(value).unwrap_or(0))
             {
                 (Bool, bit) => put!(self, "setp.ne.b32 {to}, {bit}, 0"),
@@ -227,7 +232,7 @@ impl Emitter<'_> {
     fn go_to(&mut self, target: Block) {
         let mut copies = Vec::new();
         for (phi, value) in self.function.edge_copies(self.block, target) {
-            for lane in self.lanes_of(phi).filter(|_| self.function[value].op != Op::Undef) {
+            for lane in self.lanes_of(phi) {
                 let (to, from) = (self.home(phi, lane), self.read(value, lane));
                 let kept = self.text.register(to.ty);
                 self.copy(kept, from);

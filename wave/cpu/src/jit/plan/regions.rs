@@ -100,7 +100,13 @@ impl Region {
         let is_simple = |block| {
             !matches!(function.terminator(block), Terminator::Switch(..) | Terminator::Exit)
         };
+        // Each slice could find something else there, and the wave must have one answer.
+        let polls_once = |value: Value| {
+            !function[value].varying
+                && matches!(function[value].op, Op::Load(access) if access.coherent)
+        };
         self.sources().all(is_simple)
+            && !self.values(facts).any(polls_once)
             && self.values(facts).any(|value| function[value].varying)
             && self.values(facts).all(|value| {
                 !needs_whole_wave(function[value].op) && function[value].op != Op::Shuffle
