@@ -21,12 +21,14 @@ pub(crate) use self::cpu::Cpu;
 pub(crate) use self::nvidia::Nvidia;
 
 #[enum_dispatch(Platform)]
+#[expect(clippy::large_enum_variant, reason = "a backend has one")]
 pub(crate) enum AnyPlatform {
     Cpu,
     Nvidia,
 }
 
 /// A kernel that a platform has translated.
+#[expect(clippy::large_enum_variant, reason = "each is made once, and stays in place")]
 pub(crate) enum Executable {
     Cpu(wave_cpu::Kernel),
     Nvidia(Arc<nvidia::Kernel>),

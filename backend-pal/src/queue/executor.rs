@@ -89,12 +89,12 @@ impl Executor {
                 self.launch(&launch, device)?;
                 self.launched.extend(platform.is_remote().then_some(launch.kernel));
             }
-            // SAFETY: whoever submitted the command vouched for its memory.
             Command::Copy { to, from, extent } => {
+                // SAFETY: whoever submitted the command vouched for its memory.
                 unsafe { platform.copy(pending, to, from, extent) }?
             }
-            // SAFETY: as above.
             Command::Fill { to, pattern, extent } => {
+                // SAFETY: as above.
                 unsafe { platform.fill(pending, to, pattern, extent) }?
             }
             Command::Upload { to, data } => {

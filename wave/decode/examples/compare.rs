@@ -158,6 +158,14 @@ fn compare_code(code: &CodeObject, isa: Isa, counts: &mut Counts) -> Result<()> 
             {
                 counts.equal += 1;
             }
+            // Hand-written code keeps its labels, which LLVM prints in place of a branch's offset.
+            Ok(inst)
+                if bytes.len() == 4
+                    && inst.opcode.name().contains("branch")
+                    && is_branch_to_label(theirs, inst.opcode.name()) =>
+            {
+                counts.equal += 1;
+            }
             ours => {
                 counts.different += 1;
                 if counts.different <= DIFFERENCES_SHOWN {
@@ -179,4 +187,9 @@ fn parse_line(line: &str) -> Option<(&str, Vec<u8>)> {
     let words =
         comment.split_whitespace().skip(1).map_while(|word| u32::from_str_radix(word, 16).ok());
     Some((text.trim(), words.flat_map(u32::to_le_bytes).collect()))
+}
+
+fn is_branch_to_label(text: &str, mnemonic: &str) -> bool {
+    text.split_once(' ')
+        .is_some_and(|(name, target)| name == mnemonic && target.starts_with(char::is_alphabetic))
 }

@@ -234,8 +234,8 @@ impl Kernel {
         let found = card.gpu.call(|cuda| unsafe {
             (cuda.cuModuleGetFunction)(&mut module.function, handle, wave_ptx::ENTRY.as_ptr())
         });
-        // SAFETY: the function has been found.
         let ready = found.and_then(|()| {
+            // SAFETY: the function has been found.
             card.gpu.call(|cuda| unsafe {
                 (cuda.cuFuncSetAttribute)(
                     module.function,

@@ -191,8 +191,8 @@ impl Platform for Nvidia {
         let registered = gpu.call(|cuda| unsafe {
             (cuda.cuMemHostRegister_v2)(range.start, size, memory::PORTABLE_AND_MAPPED)
         });
-        // SAFETY: it writes only the address.
         let mut found = || {
+            // SAFETY: it writes only the address.
             gpu.call(|cuda| unsafe {
                 (cuda.cuMemHostGetDevicePointer_v2)(&mut address, range.start, 0)
             })
