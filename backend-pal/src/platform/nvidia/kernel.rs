@@ -22,11 +22,8 @@ const MAX_BLOCKS: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 /// AMD's hardware gives LDS out in steps, and code may use what that leaves over.
 const LDS_STEP: u32 = 512;
 
-/// Past this much text, as from `-O0` code that calls through pointers, the driver would optimise for minutes.
-const MAX_OPTIMISED_BYTES: usize = 2 << 20;
-
-/// The error log, its size, and the optimisation level.
-const JIT_OPTIONS: [u32; 3] = [5, 6, 7];
+/// The options for the error log and for its size.
+const JIT_OPTIONS: [u32; 2] = [5, 6];
 const MAX_DYNAMIC_SHARED_BYTES: u32 = 8;
 
 pub(crate) struct Kernel {
@@ -209,11 +206,7 @@ impl Kernel {
         let wave_ptx::Module { mut text, threads } = self.code.module(&variant);
         text.push('\0');
         let (mut handle, mut log) = (Handle::default(), [0u8; 512]);
-        let mut values = [
-            log.as_mut_ptr().expose_provenance(),
-            log.len() - 1,
-            if text.len() > MAX_OPTIMISED_BYTES { 0 } else { 4 },
-        ];
+        let mut values = [log.as_mut_ptr().expose_provenance(), log.len() - 1];
         // SAFETY: the text is terminated, and the options describe the log.
         let loaded = card.gpu.call(|cuda| unsafe {
             (cuda.cuModuleLoadDataEx)(

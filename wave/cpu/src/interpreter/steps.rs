@@ -184,13 +184,18 @@ unsafe fn load<const SPACE: usize, const WIDTH: usize>(step: &Step, wave: &Wave<
                 if mask == 0 { 0 } else { memory.load(0, wave.lane(address, wide_address, 0)) };
             return set_uniform(step, &wave, wide_data, value);
         }
+        // Lanes that watch one word must agree, however fast another thread changes it.
+        let is_watching =
+            access.space == Space::Global && access.half.is_none() && step.op.has_effect();
+        let mut last = None;
         lanes_of(mask).for_each(|lane| {
-            wave.set_lane(
-                result,
-                wide_data,
-                lane,
-                memory.load(lane, wave.lane(address, wide_address, lane)),
-            )
+            let address = wave.lane(address, wide_address, lane);
+            let value = match last {
+                Some((known, value)) if is_watching && known == address => value,
+                _ => memory.load(lane, address),
+            };
+            last = Some((address, value));
+            wave.set_lane(result, wide_data, lane, value);
         });
         lanes_of(!mask & wave.all_lanes).for_each(|lane| wave.set_lane(result, wide_data, lane, 0));
     }
